@@ -1,0 +1,64 @@
+package structs
+
+// Allocation is one attempt of one instance, on one node.
+type Allocation struct {
+	ID AllocID
+	Instance
+	Version  int // of the job's spec
+	Attempt  int // from 1
+	Failures int // earlier attempts that spent a retry
+
+	Node  NodeID
+	Grant Grant
+
+	State AllocState
+	// Stop is why the servers want it stopped, once they do.
+	Stop    Reason
+	Created Time
+	Started Time
+	Outcome *Outcome // set when State is final
+}
+
+// Outcome is how an allocation ended.
+type Outcome struct {
+	State  AllocState
+	Reason Reason
+	// ExitCode is as a shell reports it, 128 plus the number for a signal. It is
+	// nil if no process was seen to end.
+	ExitCode *int
+	Message  string
+	At       Time
+	Usage    *Usage
+}
+
+// AllocState only ever advances.
+type AllocState uint8
+
+// The states, in the order that they can follow one another.
+const (
+	AllocStarting AllocState = iota
+	AllocRunning
+	AllocStopping
+	AllocSucceeded
+	AllocFailed    // by the task's own doing
+	AllocCancelled // by its user
+	AllocPreempted // Muster took its place back
+	AllocLost      // its node or its hardware let it down
+)
+
+var allocStates = names[AllocState]{"starting", "running", "stopping", "succeeded", "failed", "cancelled", "preempted", "lost"}
+
+// Final reports whether none of the allocation's processes is left.
+func (s AllocState) Final() bool { return s >= AllocSucceeded }
+
+// Interrupted reports whether the allocation ended through no doing of its task
+// or its user.
+func (s AllocState) Interrupted() bool { return s == AllocPreempted || s == AllocLost }
+
+func (s AllocState) String() string { return allocStates.of(s) }
+
+// MarshalText implements [encoding.TextMarshaler].
+func (s AllocState) MarshalText() ([]byte, error) { return []byte(s.String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (s *AllocState) UnmarshalText(text []byte) error { return allocStates.parse(text, s) }

@@ -1,0 +1,48 @@
+package structs
+
+// Reason is the cause of a final state.
+type Reason uint8
+
+// The reasons.
+const (
+	NoReason             Reason = iota
+	ReasonExit                  // the main process ended by itself
+	ReasonStartFailed           // the command, account or folder is wrong
+	ReasonOutOfMemory           // it went over its own limit
+	ReasonOutOfGPUMemory        // it went over its share of a GPU
+	ReasonTimeLimit
+	ReasonCancelled
+	ReasonDrained
+	ReasonGPUFault
+	ReasonNodeLost  // the lease ran out, the keeper died or the machine rebooted
+	ReasonNodeFault // the node could not start it, or killed it below its limit
+	ReasonFrozen    // it failed soon after a pause that Muster imposed
+)
+
+var reasons = names[Reason]{
+	"", "exit", "start_failed", "out_of_memory", "out_of_gpu_memory", "time_limit",
+	"cancelled", "drained", "gpu_fault", "node_lost", "node_fault", "frozen",
+}
+
+// State is the final state of an allocation that ended for this reason. An exit
+// with code 0 is the one exception, and the only way to succeed.
+func (r Reason) State() AllocState {
+	switch r {
+	case ReasonCancelled:
+		return AllocCancelled
+	case ReasonDrained:
+		return AllocPreempted
+	case ReasonGPUFault, ReasonNodeLost, ReasonNodeFault, ReasonFrozen:
+		return AllocLost
+	default:
+		return AllocFailed
+	}
+}
+
+func (r Reason) String() string { return reasons.of(r) }
+
+// MarshalText implements [encoding.TextMarshaler].
+func (r Reason) MarshalText() ([]byte, error) { return []byte(r.String()), nil }
+
+// UnmarshalText implements [encoding.TextUnmarshaler].
+func (r *Reason) UnmarshalText(text []byte) error { return reasons.parse(text, r) }

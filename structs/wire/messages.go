@@ -1,0 +1,128 @@
+// Package wire is the protocol between a node's client and the leader.
+//
+// The client dials any server with mutual TLS and the ALPN name [Protocol], and
+// multiplexes the connection. It opens one stream, the control stream, and sends
+// a [Hello]. After the [Greeting], that stream carries [Up] and [Down] messages.
+// The leader opens a further stream for each [Request].
+//
+// Nothing is acknowledged or resent. When anything goes wrong the connection is
+// dropped, and the next one starts from the full truth on both sides.
+package wire
+
+import (
+	"github.com/muster/muster/structs"
+)
+
+// Protocol is the ALPN name of the node protocol.
+const Protocol = "muster-node"
+
+// Hello opens the control stream.
+type Hello struct {
+	Profile structs.NodeProfile
+}
+
+// Greeting answers a Hello. If Leader and Refusal are empty and Node is zero,
+// there is no leader just now.
+type Greeting struct {
+	Node    structs.NodeID
+	Epoch   structs.Epoch
+	Lease   structs.Duration
+	Servers []string // every server's address, to remember
+
+	Leader  string // dial this server instead
+	Refusal string // why the node cannot join
+}
+
+// Down is a message from the leader.
+type Down struct {
+	Update  *Update
+	Renewal *Renewal
+}
+
+// Update changes the set of allocations that a node should have.
+type Update struct {
+	// Number counts the updates on this connection. The first, 1, lists every
+	// assignment, and whatever it does not list is removed.
+	Number uint64
+	// Jobs has the job of each of Assigned.
+	Jobs     []Job
+	Assigned []Assignment // new or changed
+	// Removed are final on the servers: the node kills what is left, and forgets
+	// them.
+	Removed []structs.AllocID
+	// FaultyGPUs is the GPUs that the servers hold a fault against.
+	FaultyGPUs []structs.GPUID
+}
+
+// Job is what a node needs to know of a job.
+type Job struct {
+	ID      structs.JobID
+	Account string
+	Spec    *structs.JobSpec
+}
+
+// Assignment is one live allocation, as the servers know it.
+type Assignment struct {
+	ID structs.AllocID
+	structs.Instance
+	Attempt int
+	Count   int // of its task's instances
+	Grant   structs.Grant
+	Started bool           // the servers have heard that it started
+	Stop    structs.Reason // why to stop it, once they want that
+}
+
+// Renewal answers a Heartbeat. Once the node has applied the update with this
+// Number, its lease runs until Sent plus the cluster's lease.
+type Renewal struct {
+	Sent   structs.Uptime
+	Number uint64
+}
+
+// Up is a message from a node.
+type Up struct {
+	Heartbeat *Heartbeat
+	Statuses  []Status
+	Faults    []structs.GPUFault
+	// Samples go no further than the leader's memory.
+	Samples []Sample
+}
+
+// Heartbeat asks for a Renewal.
+type Heartbeat struct {
+	Sent structs.Uptime // on the node's clock
+}
+
+// Status says that an allocation has started, has ended, or both.
+type Status struct {
+	ID      structs.AllocID
+	Started structs.Time     // zero if it never did
+	Outcome *structs.Outcome // nil while any of its processes is left
+}
+
+// Sample is a live allocation's use so far.
+type Sample struct {
+	ID    structs.AllocID
+	Usage structs.Usage
+}
+
+// Request opens a stream from the leader to a node, which sends a [Response] and
+// then the data.
+type Request struct {
+	Logs *LogRequest
+}
+
+// Response precedes the data that was requested.
+type Response struct {
+	Error string
+}
+
+// LogRequest asks for an allocation's output, as encoded view.LogChunks. The last
+// is a view.LogEnd, unless the stream broke.
+type LogRequest struct {
+	Epoch  structs.Epoch
+	Alloc  structs.AllocID
+	Offset int64 // the Next of the last chunk already seen
+	Tail   int   // with no Offset, start this many lines from the end; 0 for all
+	Follow bool  // go on until the allocation has ended, even if it is yet to start
+}
