@@ -31,6 +31,23 @@ type Outcome struct {
 	Usage    *Usage
 }
 
+// NewOutcome derives the state from the reason. An exit with code 0 is the only
+// way to succeed.
+func NewOutcome(reason Reason, exitCode *int, message string, at Time) *Outcome {
+	state := reason.State()
+	if reason == ReasonExit && exitCode != nil && *exitCode == 0 {
+		state = AllocSucceeded
+	}
+	return &Outcome{State: state, Reason: reason, ExitCode: exitCode, Message: message, At: at}
+}
+
+// AllocStatus is a node's word that an allocation has started, has ended, or both.
+type AllocStatus struct {
+	ID      AllocID
+	Started Time     // zero if it never did
+	Outcome *Outcome // nil while any of its processes is left
+}
+
 // AllocState only ever advances.
 type AllocState uint8
 

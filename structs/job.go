@@ -25,13 +25,17 @@ type TaskProgress struct {
 	Count int    // how many are wanted
 	Fresh Ranges // waiting for their first attempt
 	Again int    // waiting for another
-	Live  int
+	// Starting have a place but no process yet, and Running have both.
+	Starting, Running int
 
 	Succeeded, Failed, Cancelled int
 }
 
 // Waiting counts the instances that want a place.
 func (p *TaskProgress) Waiting() int { return p.Fresh.Len() + p.Again }
+
+// Pending counts the instances that have yet to run, with a place or without.
+func (p *TaskProgress) Pending() int { return p.Waiting() + p.Starting }
 
 // Failure is the last attempt of an instance that will not be tried again.
 type Failure struct {

@@ -16,6 +16,10 @@ type Node struct {
 
 	Drains []Drain
 	Faults []GPUFault // at most one for each GPU, which stays out until it is resumed
+
+	// Revised is the cluster's newest allocation when this record last changed.
+	// Those up to it may hold more than the node now offers.
+	Revised AllocID
 }
 
 // NodeProfile is what a client says about its node each time it connects.

@@ -24,8 +24,8 @@ var reasons = names[Reason]{
 	"cancelled", "drained", "gpu_fault", "node_lost", "node_fault", "frozen",
 }
 
-// State is the final state of an allocation that ended for this reason. An exit
-// with code 0 is the one exception, and the only way to succeed.
+// State is the final state of an allocation that ended for this reason, and did
+// not succeed.
 func (r Reason) State() AllocState {
 	switch r {
 	case ReasonCancelled:

@@ -90,6 +90,15 @@ func (s *JobSpec) Normalize() error {
 	return nil
 }
 
+// Complete reports whether nothing is left to a default, as is so of every stored
+// spec.
+func (s *JobSpec) Complete() bool {
+	return s.Priority != nil && s.Requeue != nil && len(s.Tasks) > 0 && len(s.Tasks) <= MaxTasks &&
+		!slices.ContainsFunc(s.Tasks, func(t TaskSpec) bool {
+			return t.Count == nil || t.Grace == nil || t.CPUs <= 0 || t.Memory <= 0
+		})
+}
+
 // TaskPosition finds a task by name, or returns -1.
 func (s *JobSpec) TaskPosition(name string) int {
 	return slices.IndexFunc(s.Tasks, func(t TaskSpec) bool { return t.Name == name })

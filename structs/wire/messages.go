@@ -82,7 +82,7 @@ type Renewal struct {
 // Up is a message from a node.
 type Up struct {
 	Heartbeat *Heartbeat
-	Statuses  []Status
+	Statuses  []structs.AllocStatus
 	Faults    []structs.GPUFault
 	// Samples go no further than the leader's memory.
 	Samples []Sample
@@ -91,13 +91,6 @@ type Up struct {
 // Heartbeat asks for a Renewal.
 type Heartbeat struct {
 	Sent structs.Uptime // on the node's clock
-}
-
-// Status says that an allocation has started, has ended, or both.
-type Status struct {
-	ID      structs.AllocID
-	Started structs.Time     // zero if it never did
-	Outcome *structs.Outcome // nil while any of its processes is left
 }
 
 // Sample is a live allocation's use so far.
