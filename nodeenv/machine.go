@@ -1,0 +1,126 @@
+// Package nodeenv finds out what a machine has: CPUs, NUMA nodes, memory, GPUs
+// and RDMA adapters. It also watches the GPUs' health and use.
+//
+// It reads sysfs and procfs itself. Vendors' libraries are loaded only in child
+// processes, so a driver that crashes or hangs cannot take the caller with it.
+package nodeenv
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/muster/muster/structs"
+)
+
+// Options say where to look, and for what.
+type Options struct {
+	// Sysroot is a folder with a dump of another machine's sys and proc, to read
+	// in place of this machine.
+	Sysroot string
+	// OpenCLCPU counts OpenCL's CPU devices as GPUs.
+	OpenCLCPU bool
+}
+
+// Machine is what [Discover] found.
+type Machine struct {
+	// Hardware is all that is online, less the GPUs that cannot be used.
+	Hardware structs.Hardware
+	// UsableCPUs and UsableMemory are what this process's affinity and cgroups
+	// leave of it.
+	UsableCPUs   structs.CPUSet
+	UsableMemory structs.Bytes
+
+	// Access says how a task reaches each of Hardware.GPUs.
+	Access map[structs.GPUID]Access
+	// GPUFiles is every device file that leads to a GPU, offered or not.
+	GPUFiles []DeviceFile
+
+	Problems []Problem
+
+	root tree
+	// taskMemory is how much of each NUMA node's memory tasks can have.
+	taskMemory map[structs.NUMAID]structs.Bytes
+	devices    []device // in the order of Hardware.GPUs
+}
+
+// Access is what a task needs in order to use one GPU.
+type Access struct {
+	// Files lead to this GPU. The MIG instances of a card all list the card's.
+	Files []DeviceFile
+	// Shared are needed by every user of this vendor's GPUs.
+	Shared []DeviceFile
+	// UUID names the GPU in its vendor's visibility variable. It is empty where
+	// only Ordinal does.
+	UUID string
+	// Ordinal is the GPU's number among its vendor's, for a process that is
+	// denied none of them. NVIDIA's and Intel's count in PCI order, and AMD's in
+	// the order of KFD.
+	Ordinal int
+}
+
+// DeviceFile is a character device. Its numbers come from the driver, so it can
+// be denied even while nothing exists at its path.
+type DeviceFile struct {
+	Path         string
+	Major, Minor int
+}
+
+// Problem is something that costs the machine a part of its hardware.
+type Problem struct {
+	What string
+	Fix  string // may be empty
+	// Serious is false for what may well be intended, such as a CPU that is
+	// offline.
+	Serious bool
+}
+
+func (p Problem) String() string {
+	if p.Fix == "" {
+		return p.What
+	}
+	return p.What + ": " + p.Fix
+}
+
+// Discover reads a machine. It fails only if there is no machine to read: what
+// goes wrong with a part of it is among the Problems.
+func Discover(ctx context.Context, options Options) (*Machine, error) {
+	root := tree(options.Sysroot)
+	if !root.live() {
+		if _, err := os.ReadDir(options.Sysroot); err != nil {
+			return nil, fmt.Errorf("read the dump: %w", err)
+		}
+	}
+	m := &Machine{root: root}
+	m.readTopology()
+	m.readLimits()
+	cards := root.gpuCards()
+	m.findGPUs(ctx, cards, options)
+	m.readRDMA()
+	switch {
+	case ctx.Err() != nil:
+		return nil, context.Cause(ctx)
+	case m.Hardware.CPUs.IsZero() && len(m.Hardware.GPUs) == 0:
+		return nil, fmt.Errorf("%s lists no CPUs: Muster needs Linux's sysfs, or a folder that holds a dump's sys and proc", root.path(cpuFolder))
+	}
+	return m, nil
+}
+
+// Denied returns the device files to keep from a task that was given these GPUs.
+func (m *Machine) Denied(gpus ...structs.GPUID) []DeviceFile {
+	return slices.DeleteFunc(slices.Clone(m.GPUFiles), func(file DeviceFile) bool {
+		return slices.ContainsFunc(gpus, func(id structs.GPUID) bool {
+			return slices.Contains(m.Access[id].Files, file) || slices.Contains(m.Access[id].Shared, file)
+		})
+	})
+}
+
+func (m *Machine) note(fix, format string, args ...any) {
+	m.Problems = append(m.Problems, Problem{What: fmt.Sprintf(format, args...), Fix: fix})
+}
+
+// serious describes a problem that nobody would intend.
+func serious(fix, format string, args ...any) Problem {
+	return Problem{What: fmt.Sprintf(format, args...), Fix: fix, Serious: true}
+}
