@@ -1,0 +1,140 @@
+package jobspec
+
+import (
+	"encoding"
+	"encoding/json"
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
+	"github.com/zclconf/go-cty/cty/gocty"
+	ctyjson "github.com/zclconf/go-cty/cty/json"
+
+	"github.com/muster/muster/structs"
+)
+
+// notAttributes are the fields that come from a block's name, from inner blocks
+// and from the submitter.
+var notAttributes = []string{"name", "tasks", "submit_dir"}
+
+// Attributes lists what a "job" or a "task" block may set.
+func Attributes(block string) []string {
+	var spec any = &structs.JobSpec{}
+	if block == "task" {
+		spec = &structs.TaskSpec{}
+	}
+	return slices.Sorted(maps.Keys(fieldsOf(spec)))
+}
+
+// fieldsOf maps attribute names to the fields of the struct that spec points to.
+func fieldsOf(spec any) map[string]reflect.Value {
+	fields := map[string]reflect.Value{}
+	for field, value := range reflect.ValueOf(spec).Elem().Fields() {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !slices.Contains(notAttributes, name) {
+			fields[name] = value
+		}
+	}
+	return fields
+}
+
+// readAttributes sets the fields of spec from a block.
+func (f *file) readAttributes(block *hclsyntax.Block, spec any) {
+	fields := fieldsOf(spec)
+	for name, attribute := range block.Body.Attributes {
+		field, known := fields[name]
+		if !known {
+			f.unknownAttribute(block, attribute)
+		} else if value, ok := f.evaluate(name, attribute.Expr); ok && !value.IsNull() {
+			if err := assign(field, value); err != nil {
+				f.fail(attribute.NameRange, "%s: %v", name, err)
+			}
+		}
+	}
+}
+
+func (f *file) unknownAttribute(block *hclsyntax.Block, attribute *hclsyntax.Attribute) {
+	name := attribute.Name
+	for _, other := range []string{"job", "task"} {
+		if slices.Contains(Attributes(other), name) {
+			f.fail(attribute.NameRange, "%s belongs in a %s block, not in a %s block", name, other, block.Type)
+			return
+		}
+	}
+	known := Attributes(block.Type)
+	advice := didYouMean(name, known)
+	if advice == "" {
+		advice = ": it takes " + strings.Join(known, ", ")
+	}
+	f.fail(attribute.NameRange, "unknown attribute %q in a %s block%s", name, block.Type, advice)
+}
+
+func (f *file) unknownBlock(outer, block *hclsyntax.Block) {
+	switch {
+	case slices.Contains(Attributes(outer.Type), block.Type):
+		f.fail(block.TypeRange, "%s is an attribute, not a block: write %[1]s = { … }", block.Type)
+	case outer.Type == "job":
+		f.fail(block.TypeRange, "unknown block %q: a job has only task blocks", block.Type)
+	default:
+		f.fail(block.TypeRange, "unknown block %q: a %s has only attributes", block.Type, outer.Type)
+	}
+}
+
+// assign stores value in field, with HCL's usual conversions: 5 may stand for
+// "5", and "5" for 5.
+func assign(field reflect.Value, value cty.Value) error {
+	if field.Kind() == reflect.Pointer {
+		field.Set(reflect.New(field.Type().Elem()))
+		field = field.Elem()
+	}
+	target := field.Addr().Interface()
+	switch target.(type) {
+	case json.Unmarshaler:
+		if value.CanIterateElements() {
+			return unmarshal(value, cty.List(cty.String), target)
+		}
+		return unmarshal(value, cty.String, target)
+	case encoding.TextUnmarshaler:
+		return unmarshal(value, cty.String, target)
+	}
+	kind, err := gocty.ImpliedType(target)
+	if err != nil {
+		return err
+	}
+	if value, err = convertWhole(value, kind); err != nil {
+		return err
+	}
+	return gocty.FromCtyValue(value, target)
+}
+
+// unmarshal hands value, as text, to a type that reads itself.
+func unmarshal(value cty.Value, kind cty.Type, target any) error {
+	value, err := convertWhole(value, kind)
+	if err != nil {
+		return err
+	}
+	encoded, err := ctyjson.Marshal(value, kind)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal(encoded, target)
+}
+
+// convertWhole converts value, and refuses one with a null or an absurd number
+// in it.
+func convertWhole(value cty.Value, kind cty.Type) (cty.Value, error) {
+	value, err := convert.Convert(value, kind)
+	if err != nil {
+		return value, err
+	}
+	return value, cty.Walk(value, func(path cty.Path, part cty.Value) (bool, error) {
+		if part.IsNull() && len(path) > 0 {
+			return false, errors.New("a list or a map cannot hold null")
+		}
+		return true, checkNumber(part)
+	})
+}
