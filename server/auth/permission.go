@@ -1,0 +1,48 @@
+package auth
+
+import (
+	"fmt"
+
+	"github.com/muster/muster/structs"
+)
+
+// Permission is who may use a route. Nobody has the zero value.
+type Permission uint8
+
+// The permissions.
+const (
+	Anyone Permission = iota + 1
+	Users
+	Admins
+	JoiningClients
+	JoiningServers
+	Servers
+)
+
+// NeedsToken reports whether only the holder of a token can have p.
+func (p Permission) NeedsToken() bool { return p != Anyone && p != Servers }
+
+func (c Caller) check(need Permission) error {
+	var has bool
+	why := "nobody may do this"
+	switch need {
+	case Anyone:
+		has = true
+	case Users:
+		has, why = c.User != nil, "this needs a login token, which `muster user add` makes"
+	case Admins:
+		has, why = c.Admin(), "only an admin may do this"
+	case JoiningClients:
+		has, why = c.holds(structs.JoinClientToken), "this needs a client's join token, which `muster token join client` makes"
+	case JoiningServers:
+		has, why = c.holds(structs.JoinServerToken), "this needs a server's join token, which `muster token join server` makes"
+	case Servers:
+		has, why = c.Server, "only the cluster's servers may ask this"
+	}
+	if !has {
+		return fmt.Errorf("%w: %s", ErrForbidden, why)
+	}
+	return nil
+}
+
+func (c Caller) holds(kind structs.TokenKind) bool { return c.Token != nil && c.Token.Kind == kind }
