@@ -2,6 +2,7 @@ package structs
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"iter"
 	"math/bits"
@@ -53,6 +54,9 @@ func (s CPUSet) byteAt(i int) byte {
 	return s.bits[i]
 }
 
+// firstWord reads 64 CPUs at once.
+func firstWord(mask string) uint64 { return binary.LittleEndian.Uint64([]byte(mask[:8])) }
+
 // IsZero reports whether s is empty.
 func (s CPUSet) IsZero() bool { return s.bits == "" }
 
@@ -61,9 +65,12 @@ func (s CPUSet) Len() int { return s.Common(s) }
 
 // Common counts the CPUs that are in both s and other.
 func (s CPUSet) Common(other CPUSet) int {
-	n := 0
-	for i := range min(len(s.bits), len(other.bits)) {
-		n += bits.OnesCount8(s.bits[i] & other.bits[i])
+	n, a, b := 0, s.bits, other.bits
+	for ; len(a) >= 8 && len(b) >= 8; a, b = a[8:], b[8:] {
+		n += bits.OnesCount64(firstWord(a) & firstWord(b))
+	}
+	for i := range min(len(a), len(b)) {
+		n += bits.OnesCount8(a[i] & b[i])
 	}
 	return n
 }
@@ -73,8 +80,17 @@ func (s CPUSet) Contains(cpu int) bool { return cpu >= 0 && s.byteAt(cpu/8)&(1<<
 
 // Covers reports whether all of other is in s.
 func (s CPUSet) Covers(other CPUSet) bool {
-	for i := range len(other.bits) {
-		if other.bits[i]&^s.byteAt(i) != 0 {
+	a, b := s.bits, other.bits
+	if len(a) < len(b) {
+		return false
+	}
+	for ; len(b) >= 8; a, b = a[8:], b[8:] {
+		if firstWord(b)&^firstWord(a) != 0 {
+			return false
+		}
+	}
+	for i := range len(b) {
+		if b[i]&^a[i] != 0 {
 			return false
 		}
 	}
