@@ -21,15 +21,14 @@ func (s *Shape) Check(m Match, l *structs.Ledger) Refusal {
 		return NoFreeMemory
 	case len(s.Ports) > 0 && !s.portsFree(l):
 		return NoFreePorts
-	case m.maxNUMA < len(l.Memory) && !s.fitsLocally(m, l):
+	case m.maxNUMA < len(l.Memory) && !s.fitsLocally(&m, l):
 		return SplitAcrossNUMA
 	}
 	return Fits
 }
 
-func (s *Shape) fitsLocally(m Match, l *structs.Ledger) bool {
-	var r room
-	r.survey(s, m, l)
+func (s *Shape) fitsLocally(m *Match, l *structs.Ledger) bool {
+	r := s.survey(m, l, make([]numaRoom, 0, structs.MaxNUMANodes))
 	_, found := r.tightest()
 	return found
 }

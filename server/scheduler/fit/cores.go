@@ -1,49 +1,42 @@
 package fit
 
-import (
-	"slices"
+import "github.com/muster/muster/structs"
 
-	"github.com/muster/muster/structs"
-)
-
-// pickCPUs takes each part's CPUs: whole cores while they fit, then what is left
-// of cores that others have split, and only then part of a free core.
+// pickCPUs chooses each part's CPUs.
 func (r *room) pickCPUs(parts []part) structs.CPUSet {
 	cpus := make([]int, 0, 128)
 	for _, p := range parts {
-		numa, goal := r.hardware.NUMA[p.numa].ID, len(cpus)+int(p.cpus.taken)
-		for pass := wholeCores; len(cpus) < goal && pass <= freeCores; pass++ {
-			cpus = r.takeCores(cpus, numa, goal, pass)
-		}
+		cpus = r.appendCPUs(cpus, r.hardware.NUMA[p.numa].ID, int(p.portions[ofCPUs].taken))
 	}
 	return structs.NewCPUSet(cpus...)
 }
 
-type corePass uint8
-
-const (
-	wholeCores corePass = iota
-	splitCores
-	freeCores
-)
-
-// takeCores appends CPUs of one NUMA node until there are goal of them, or no more
-// cores of the kind that pass wants.
-func (r *room) takeCores(cpus []int, numa structs.NUMAID, goal int, pass corePass) []int {
-	pool := r.ledger.Pool
-	for i := 0; i < len(r.hardware.Cores) && len(cpus) < goal; i++ {
-		core := &r.hardware.Cores[i]
-		if core.NUMA != numa || pool.Covers(core.CPUs) == (pass == splitCores) {
-			continue
-		}
-		if pass == wholeCores && core.CPUs.Len() > goal-len(cpus) {
-			continue
-		}
-		for cpu := range core.CPUs.All() {
-			if len(cpus) < goal && pool.Contains(cpu) && (pass != freeCores || !slices.Contains(cpus, cpu)) {
+// appendCPUs takes count CPUs of one NUMA node: whole cores while they fit, then
+// what is left of cores that others have split, and only then part of a free core.
+func (r *room) appendCPUs(cpus []int, numa structs.NUMAID, count int) []int {
+	pool, cores, goal := r.ledger.Pool, r.hardware.Cores, len(cpus)+count
+	take := func(core structs.CPUSet) {
+		for cpu := range core.All() {
+			if len(cpus) < goal && pool.Contains(cpu) {
 				cpus = append(cpus, cpu)
 			}
 		}
 	}
+	var tooLarge structs.CPUSet // the first free core that was passed over
+	for i := 0; i < len(cores) && len(cpus) < goal; i++ {
+		switch core := &cores[i]; {
+		case core.NUMA != numa || !pool.Covers(core.CPUs):
+		case core.CPUs.Len() <= goal-len(cpus):
+			take(core.CPUs)
+		case tooLarge.IsZero():
+			tooLarge = core.CPUs
+		}
+	}
+	for i := 0; i < len(cores) && len(cpus) < goal; i++ {
+		if core := &cores[i]; core.NUMA == numa && !pool.Covers(core.CPUs) {
+			take(core.CPUs)
+		}
+	}
+	take(tooLarge)
 	return cpus
 }

@@ -24,6 +24,19 @@ func (m mask) all() iter.Seq[int] {
 	}
 }
 
+// sample returns at most n members, spread evenly through m.
+func (m mask) sample(n int) mask {
+	var kept mask
+	stride, passed := (m.len()+n-1)/n, 0
+	for position := range m.all() {
+		if passed%stride == 0 {
+			kept |= bit(position)
+		}
+		passed++
+	}
+	return kept
+}
+
 // oneIf counts a condition.
 func oneIf(condition bool) int {
 	if condition {

@@ -33,8 +33,11 @@ func (s *Shape) Match(node *structs.Node) Match {
 	if s.GPUs > 0 {
 		m.gpus = s.acceptable(hardware.GPUs, candidates)
 	}
+	if s.GPUs >= structs.WholeGPU {
+		m.twins = findTwins(hardware.GPUs)
+	}
 	if s.GPUs > structs.WholeGPU {
-		m.mix, m.twins = findMix(hardware.GPUs, m.gpus), findTwins(hardware.GPUs)
+		m.mix = findMix(hardware.GPUs, m.gpus)
 	}
 	switch {
 	case len(hardware.GPUs) < s.GPUs.Devices():
@@ -46,7 +49,7 @@ func (s *Shape) Match(node *structs.Node) Match {
 	case hardware.Memory() < s.Memory:
 		m.Refusal = TooLittleMemory
 	default:
-		m.maxNUMA, m.ideal = s.onEmpty(m, node)
+		s.tryEmpty(&m, node)
 	}
 	return m
 }
@@ -63,35 +66,28 @@ func (s *Shape) acceptable(gpus []structs.GPU, candidates mask) mask {
 	return candidates
 }
 
-// onEmpty finds how well the shape does with the node to itself, which is the
-// standard for numa = require and for [Locality].
-func (s *Shape) onEmpty(m Match, node *structs.Node) (maxNUMA int, ideal nearness) {
-	var (
-		memory [structs.MaxNUMANodes]structs.Bytes
-		gpus   [structs.MaxGPUs]structs.MilliGPU
-		r      room
-	)
+// tryEmpty records in m how well the shape does with the node to itself, which is
+// the standard for numa = require and for [Locality].
+func (s *Shape) tryEmpty(m *Match, node *structs.Node) {
 	hardware := &node.Hardware
+	memory, gpus := make([]structs.Bytes, 0, usualNUMA), make([]structs.MilliGPU, 0, exactGPUs)
 	for i := range hardware.NUMA {
-		memory[i] = hardware.NUMA[i].Memory
+		memory = append(memory, hardware.NUMA[i].Memory)
 	}
-	for i := range hardware.GPUs {
-		gpus[i] = structs.WholeGPU
+	for range hardware.GPUs {
+		gpus = append(gpus, structs.WholeGPU) // drained or not
 	}
-	r.survey(s, m, &structs.Ledger{
-		Node: node, Pool: hardware.CPUs, Memory: memory[:len(hardware.NUMA)], GPUs: gpus[:len(hardware.GPUs)],
-	})
+	r := s.survey(m, &structs.Ledger{Node: node, Pool: hardware.CPUs, Memory: memory, GPUs: gpus}, make([]numaRoom, 0, usualNUMA))
 	if s.NUMA != structs.NUMAIgnore {
 		tightest, _ := r.tightest()
-		ideal = tightest.nearness()
+		m.ideal = tightest.nearness()
 		if s.NUMA == structs.NUMARequire {
-			r.match.maxNUMA = tightest.nodes.len()
+			m.maxNUMA = tightest.nodes.len()
 		}
 	}
 	if s.GPUs > structs.WholeGPU {
-		ideal = r.choose().nearness()
+		m.ideal = r.choose().nearness()
 	}
-	return r.match.maxNUMA, ideal
 }
 
 // freeGPUs returns the acceptable GPUs that have a share free.

@@ -2,13 +2,13 @@ package fit
 
 import "github.com/muster/muster/structs"
 
-// room is a ledger laid out by NUMA node, for placing one shape. It lives on the
-// stack.
+// room is a ledger laid out by NUMA node, for placing one shape.
 type room struct {
 	shape    *Shape
-	match    Match
+	match    *Match
 	ledger   *structs.Ledger
 	hardware *structs.Hardware
+	numa     []numaRoom // for each of Hardware.NUMA
 
 	need     need // GPUs apart
 	freeGPUs mask // those that could serve the shape
@@ -19,21 +19,24 @@ type room struct {
 	// What a task on one of the free GPUs is likely to want beside it.
 	cpuPerGPU    structs.MilliCPU
 	memoryPerGPU structs.Bytes
-
-	numa [structs.MaxNUMANodes]space
 }
 
 // space is what is free on one NUMA node, or on several together.
 type space struct {
-	cpus     int16
-	inCores  int16 // how many of cpus are in wholly free cores
-	gpuShare int32 // thousandths free, on all its GPUs
-	memory   structs.Bytes
-	gpus     mask // all that are attached, free or not
+	cpus   int
+	memory structs.Bytes
+	gpus   mask // all that are attached, free or not
 }
 
 func (s space) plus(other space) space {
-	return space{s.cpus + other.cpus, s.inCores + other.inCores, s.gpuShare + other.gpuShare, s.memory + other.memory, s.gpus | other.gpus}
+	return space{s.cpus + other.cpus, s.memory + other.memory, s.gpus | other.gpus}
+}
+
+// numaRoom is one NUMA node's space, and what state it is in.
+type numaRoom struct {
+	space
+	inCores  int              // how many of cpus are in wholly free cores
+	gpuShare structs.MilliGPU // free on all its GPUs
 }
 
 // need is what a set of NUMA nodes must have.
@@ -46,54 +49,64 @@ type need struct {
 
 // less returns what is still needed beyond s.
 func (n need) less(s space) need {
-	return need{max(0, n.cpus-int(s.cpus)), max(0, n.memory-s.memory), max(0, n.gpus-(s.gpus&n.from).len()), n.from}
+	return need{max(0, n.cpus-s.cpus), max(0, n.memory-s.memory), max(0, n.gpus-(s.gpus&n.from).len()), n.from}
 }
 
 func (n need) metBy(s space) bool {
-	return int(s.cpus) >= n.cpus && s.memory >= n.memory && (s.gpus&n.from).len() >= n.gpus
+	return s.cpus >= n.cpus && s.memory >= n.memory && (s.gpus&n.from).len() >= n.gpus
 }
 
-// survey fills in a zero room.
-func (r *room) survey(s *Shape, m Match, l *structs.Ledger) {
+// survey lays out a ledger. It appends the NUMA nodes to buffer, so that a caller
+// can keep them off the heap.
+func (s *Shape) survey(m *Match, l *structs.Ledger, buffer []numaRoom) room {
 	hardware := &l.Node.Hardware
-	r.shape, r.match, r.ledger, r.hardware = s, m, l, hardware
-	r.need, r.freeGPUs, r.threads = s.localNeed(), m.freeGPUs(l, s.gpuShare()), 1
-	for i := range hardware.GPUs {
-		if at := hardware.NUMAPosition(hardware.GPUs[i].NUMA); at >= 0 {
-			r.numa[at].gpus |= bit(i)
-			r.numa[at].gpuShare += int32(max(l.GPUs[i], 0))
-		} else {
-			r.anywhere |= bit(i)
-		}
-	}
-	for i := range hardware.NUMA {
-		free := &r.numa[i]
-		free.memory = max(l.Memory[i], 0)
+	r := room{shape: s, match: m, ledger: l, hardware: hardware, need: s.localNeed(), freeGPUs: m.freeGPUs(l, s.gpuShare()), threads: 1}
+	for i, memory := range l.Memory {
+		buffer = append(buffer, numaRoom{})
+		free := &buffer[i]
+		free.memory = max(memory, 0)
 		if r.need.cpus > 0 {
-			free.cpus = int16(l.Pool.Common(hardware.NUMA[i].CPUs))
+			free.cpus = l.Pool.Common(hardware.NUMA[i].CPUs)
 		}
-		if free.cpus > 0 || free.memory > 0 || free.gpus&r.freeGPUs != 0 {
+		if free.cpus > 0 || free.memory > 0 {
 			r.useful |= bit(i)
 		}
 	}
+	for i, share := range l.GPUs {
+		at := hardware.NUMAPosition(hardware.GPUs[i].NUMA)
+		if at < 0 {
+			r.anywhere |= bit(i)
+			continue
+		}
+		buffer[at].gpus |= bit(i)
+		buffer[at].gpuShare += max(share, 0)
+		if r.freeGPUs.has(i) {
+			r.useful |= bit(at)
+		}
+	}
+	r.numa = buffer
+	return r
 }
 
 // appraise adds the facts that tell good choices from bad, but never decide
 // whether there is one.
 func (r *room) appraise() {
 	hardware := r.hardware
+	if len(r.numa) == 1 {
+		return
+	}
 	if gpus := len(hardware.GPUs); gpus > 0 {
 		// Three quarters of an even share, as a task gets by default.
 		r.cpuPerGPU = structs.MilliCPU(hardware.CPUs.Len()) * structs.WholeCPU * 3 / structs.MilliCPU(4*gpus)
 		r.memoryPerGPU = hardware.Memory() * 3 / structs.Bytes(4*gpus)
 	}
-	if r.need.cpus == 0 || len(hardware.NUMA) == 1 || !hasSMT(hardware) {
+	if r.need.cpus == 0 || !hasSMT(hardware) {
 		return
 	}
 	for i := range hardware.Cores {
 		if core := &hardware.Cores[i]; r.ledger.Pool.Covers(core.CPUs) {
 			threads := core.CPUs.Len()
-			r.numa[hardware.NUMAPosition(core.NUMA)].inCores += int16(threads)
+			r.numa[hardware.NUMAPosition(core.NUMA)].inCores += threads
 			r.threads = max(r.threads, threads)
 		}
 	}
@@ -103,7 +116,7 @@ func (r *room) appraise() {
 func (r *room) sum(nodes mask) space {
 	total := space{gpus: r.anywhere}
 	for i := range nodes.all() {
-		total = total.plus(r.numa[i])
+		total = total.plus(r.numa[i].space)
 	}
 	return total
 }
@@ -111,7 +124,7 @@ func (r *room) sum(nodes mask) space {
 // home returns the NUMA nodes that gpus are attached to.
 func (r *room) home(gpus mask) mask {
 	var nodes mask
-	for i := range r.hardware.NUMA {
+	for i := range r.numa {
 		if r.numa[i].gpus&gpus != 0 {
 			nodes |= bit(i)
 		}

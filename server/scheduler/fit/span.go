@@ -32,9 +32,11 @@ func (a *span) compareFit(b *span) int {
 }
 
 // rate prices the use of nodes, which together have free.
-func (r *room) rate(nodes mask, free space) span {
-	s := span{nodes: nodes, cpusLeft: int(free.cpus) - r.need.cpus, memoryLeft: free.memory - r.need.memory}
+func (r *room) rate(nodes mask, free space) (s span) {
+	s.nodes, s.cpusLeft, s.memoryLeft = nodes, free.cpus-r.need.cpus, free.memory-r.need.memory
+	inCores, idleGPUs := 0, -r.shape.GPUs
 	for a := range nodes.all() {
+		inCores, idleGPUs = inCores+r.numa[a].inCores, idleGPUs+r.numa[a].gpuShare
 		s.cpuless += oneIf(r.hardware.NUMA[a].CPUs.IsZero())
 		for b := range (nodes & (bit(a) - 1)).all() {
 			s.distance += r.distance(a, b)
@@ -42,12 +44,12 @@ func (r *room) rate(nodes mask, free space) span {
 	}
 	if r.threads > 1 {
 		odd := r.need.cpus % r.threads
-		s.siblings = max(0, r.need.cpus-odd-int(free.inCores))
-		s.splitsCore = oneIf(odd > int(free.cpus-free.inCores))
+		s.siblings = max(0, r.need.cpus-odd-inCores)
+		s.splitsCore = oneIf(odd > free.cpus-inCores)
 	}
-	if idle := structs.MilliGPU(free.gpuShare) - r.shape.GPUs; idle > 0 {
-		cpus := r.cpuPerGPU * structs.MilliCPU(idle) / structs.MilliCPU(structs.WholeGPU)
-		memory := r.memoryPerGPU / structs.Bytes(structs.WholeGPU) * structs.Bytes(idle)
+	if idleGPUs > 0 {
+		cpus := r.cpuPerGPU * structs.MilliCPU(idleGPUs) / structs.MilliCPU(structs.WholeGPU)
+		memory := r.memoryPerGPU / structs.Bytes(structs.WholeGPU) * structs.Bytes(idleGPUs)
 		s.crowded = oneIf(r.need.cpus > 0 && structs.MilliCPU(s.cpusLeft)*structs.WholeCPU < cpus) + oneIf(s.memoryLeft < memory)
 	}
 	return s
@@ -71,14 +73,13 @@ func (r *room) tightest() (best span, found bool) {
 func (r *room) tightestWith(pool mask) (span, bool) {
 	n := r.need
 	n.gpus, n.from = r.shape.GPUs.Devices(), pool
-	return r.cover(n, 0, r.useful, r.match.maxNUMA)
+	return r.cover(n, 0, r.match.maxNUMA)
 }
 
-// cover adds to base as few as it can of the NUMA nodes in among, to meet n with
-// at most limit nodes in all. Of equally few it takes the nearest, then the best
-// fit.
-func (r *room) cover(n need, base, among mask, limit int) (span, bool) {
-	among &^= base
+// cover adds to base as few NUMA nodes as it can, to meet n with at most limit in
+// all. Of equally few it takes the nearest, then the best fit.
+func (r *room) cover(n need, base mask, limit int) (span, bool) {
+	among := r.useful &^ base
 	free, extras := r.sum(base), limit-base.len()
 	exact := among.len()
 	if exact > exactNUMA {
@@ -114,7 +115,7 @@ func (r *room) extend(search *spanSearch, nodes mask, free space, rest mask, ext
 	for rest.len() >= extra {
 		i := rest.first()
 		rest &^= bit(i)
-		r.extend(search, nodes|bit(i), free.plus(r.numa[i]), rest, extra-1)
+		r.extend(search, nodes|bit(i), free.plus(r.numa[i].space), rest, extra-1)
 	}
 }
 
@@ -136,14 +137,14 @@ func (r *room) coverGreedily(n need, nodes, rest mask, limit int) (span, bool) {
 			for j := range added.all() {
 				distances[i] += r.distance(i, j)
 			}
-			left := missing.less(r.numa[i])
+			left := missing.less(r.numa[i].space)
 			lack := int64(left.cpus)*perCPU + int64(left.memory)*perByte + int64(left.gpus)*perGPU
 			if best < 0 || lack < least || lack == least && distances[i] < distances[best] {
 				best, least = i, lack
 			}
 		}
 		added = bit(best)
-		nodes, rest, free = nodes|added, rest&^added, free.plus(r.numa[best])
+		nodes, rest, free = nodes|added, rest&^added, free.plus(r.numa[best].space)
 	}
 	return r.rate(nodes, free), true
 }
