@@ -22,13 +22,13 @@ func (r *room) appendCPUs(cpus []int, numa structs.NUMAID, count int) []int {
 			}
 		}
 	}
-	var tooLarge structs.CPUSet // the first free core that was passed over
-	for i := 0; i < len(cores) && len(cpus) < goal; i++ {
+	var tooLarge structs.CPUSet // the first free core that is more than is still wanted
+	for i := 0; i < len(cores) && len(cpus) < goal && tooLarge.IsZero(); i++ {
 		switch core := &cores[i]; {
 		case core.NUMA != numa || !pool.Covers(core.CPUs):
 		case core.CPUs.Len() <= goal-len(cpus):
 			take(core.CPUs)
-		case tooLarge.IsZero():
+		default:
 			tooLarge = core.CPUs
 		}
 	}

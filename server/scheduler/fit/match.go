@@ -16,9 +16,6 @@ type Match struct {
 	mix     *gpuMix  // nil if any of gpus can work together
 }
 
-// gpuMix divides GPUs that differ into those that belong together.
-type gpuMix struct{ vendors, models []mask }
-
 // Match does the part of placement that depends on the node and not on its load.
 func (s *Shape) Match(node *structs.Node) Match {
 	if node.Owner != "" && node.Owner != s.Account {
@@ -48,6 +45,12 @@ func (s *Shape) Match(node *structs.Node) Match {
 		m.Refusal = TooFewCPUs
 	case hardware.Memory() < s.Memory:
 		m.Refusal = TooLittleMemory
+	case s.GPUs <= structs.WholeGPU && s.oneNUMASuffices(hardware, m.gpus):
+		// This is what tryEmpty would find, for nearly every task and at little cost.
+		m.ideal.nodes = 1
+		if s.NUMA == structs.NUMARequire {
+			m.maxNUMA = 1
+		}
 	default:
 		s.tryEmpty(&m, node)
 	}
@@ -64,6 +67,27 @@ func (s *Shape) acceptable(gpus []structs.GPU, candidates mask) mask {
 		}
 	}
 	return candidates
+}
+
+// oneNUMASuffices reports whether an empty NUMA node can hold a shape that wants at
+// most one GPU, of gpus.
+func (s *Shape) oneNUMASuffices(hardware *structs.Hardware, gpus mask) bool {
+	n := s.localNeed()
+	for i := range hardware.NUMA {
+		numa := &hardware.NUMA[i]
+		if numa.Memory < n.memory || n.cpus > 0 && numa.CPUs.Len() < n.cpus {
+			continue
+		}
+		if s.GPUs == 0 {
+			return true
+		}
+		for gpu := range gpus.all() {
+			if at := hardware.GPUs[gpu].NUMA; at == numa.ID || at == structs.NoNUMA {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 // tryEmpty records in m how well the shape does with the node to itself, which is
@@ -99,61 +123,4 @@ func (m *Match) freeGPUs(l *structs.Ledger, share structs.MilliGPU) mask {
 		}
 	}
 	return free
-}
-
-// enough reports whether gpus has count from one vendor.
-func (m *Match) enough(gpus mask, count int) bool {
-	if m.mix == nil {
-		return gpus.len() >= count
-	}
-	for _, vendor := range m.mix.vendors {
-		if (gpus & vendor).len() >= count {
-			return true
-		}
-	}
-	return false
-}
-
-func findMix(gpus []structs.GPU, among mask) *gpuMix {
-	sameVendor := func(a, b *structs.GPU) bool { return a.Vendor == b.Vendor }
-	sameModel := func(a, b *structs.GPU) bool { return a.Vendor == b.Vendor && a.Model == b.Model }
-	if likeFirst(gpus, among, sameModel) == among {
-		return nil
-	}
-	return &gpuMix{vendors: partition(gpus, among, sameVendor), models: partition(gpus, among, sameModel)}
-}
-
-func partition(gpus []structs.GPU, rest mask, alike func(a, b *structs.GPU) bool) []mask {
-	var groups []mask
-	for rest != 0 {
-		group := likeFirst(gpus, rest, alike)
-		groups, rest = append(groups, group), rest&^group
-	}
-	return groups
-}
-
-func likeFirst(gpus []structs.GPU, among mask, alike func(a, b *structs.GPU) bool) mask {
-	var group mask
-	for i := range among.all() {
-		if alike(&gpus[among.first()], &gpus[i]) {
-			group |= bit(i)
-		}
-	}
-	return group
-}
-
-// findTwins marks each GPU that has the NUMA node and the links of the one before
-// it. Where links are uniform or unknown, that leaves a search little to try.
-func findTwins(gpus []structs.GPU) mask {
-	var twins mask
-	for i := 1; i < len(gpus); i++ {
-		twin := gpus[i].NUMA == gpus[i-1].NUMA
-		for other := 0; twin && other < len(gpus); other++ {
-			twin = other == i || other == i-1 || link(gpus, i, other) == link(gpus, i-1, other)
-		}
-		if twin {
-			twins |= bit(i)
-		}
-	}
-	return twins
 }

@@ -37,10 +37,10 @@ func (r *room) divide(c *choice, parts []part) []part {
 		if !ignore {
 			weight = int64((free.gpus & c.gpus).len())
 		}
-		parts = append(parts, part{i, [2]portion{
-			ofCPUs:   {free: int64(free.cpus), weight: weight},
-			ofMemory: {free: int64(free.memory), weight: weight},
-		}})
+		parts = append(parts, part{numa: i})
+		portions := &parts[len(parts)-1].portions
+		portions[ofCPUs] = portion{free: int64(free.cpus), weight: weight}
+		portions[ofMemory] = portion{free: int64(free.memory), weight: weight}
 	}
 	switch {
 	case r.shape.Exclusive:

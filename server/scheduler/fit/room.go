@@ -88,28 +88,39 @@ func (s *Shape) survey(m *Match, l *structs.Ledger, buffer []numaRoom) room {
 	return r
 }
 
-// appraise adds the facts that tell good choices from bad, but never decide
-// whether there is one.
+// appraise adds the facts that tell good NUMA nodes from bad, but never decide
+// whether any will do.
 func (r *room) appraise() {
-	hardware := r.hardware
 	if len(r.numa) == 1 {
 		return
 	}
+	hardware, cpus := r.hardware, r.hardware.CPUs.Len()
 	if gpus := len(hardware.GPUs); gpus > 0 {
 		// Three quarters of an even share, as a task gets by default.
-		r.cpuPerGPU = structs.MilliCPU(hardware.CPUs.Len()) * structs.WholeCPU * 3 / structs.MilliCPU(4*gpus)
+		r.cpuPerGPU = structs.MilliCPU(cpus) * structs.WholeCPU * 3 / structs.MilliCPU(4*gpus)
 		r.memoryPerGPU = hardware.Memory() * 3 / structs.Bytes(4*gpus)
 	}
-	if r.need.cpus == 0 || !hasSMT(hardware) {
-		return
-	}
-	for i := range hardware.Cores {
-		if core := &hardware.Cores[i]; r.ledger.Pool.Covers(core.CPUs) {
-			threads := core.CPUs.Len()
-			r.numa[hardware.NUMAPosition(core.NUMA)].inCores += threads
-			r.threads = max(r.threads, threads)
+	if cores := len(hardware.Cores); r.need.cpus > 0 && cores < cpus {
+		r.threads = (cpus + cores - 1) / cores
+		for i := range r.numa {
+			r.numa[i].inCores = r.inFreeCores(&hardware.NUMA[i], r.numa[i].cpus)
 		}
 	}
+}
+
+// inFreeCores counts those of a NUMA node's free CPUs that have no busy sibling. It
+// takes all cores to be equally wide.
+func (r *room) inFreeCores(numa *structs.NUMANode, free int) int {
+	if free == 0 || free == numa.CPUs.Len() {
+		return free
+	}
+	pool, cores, count := r.ledger.Pool, r.hardware.Cores, 0
+	for i := 0; i < len(cores) && count < free; i++ {
+		if cores[i].NUMA == numa.ID && pool.Covers(cores[i].CPUs) {
+			count += r.threads
+		}
+	}
+	return min(count, free)
 }
 
 // sum is what a task on these NUMA nodes has within reach.

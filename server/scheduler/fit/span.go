@@ -31,8 +31,8 @@ func (a *span) compareFit(b *span) int {
 	)
 }
 
-// rate prices the use of nodes, which together have free.
-func (r *room) rate(nodes mask, free space) (s span) {
+// rate fills in a zero span with the price of nodes, which together have free.
+func (r *room) rate(s *span, nodes mask, free space) {
 	s.nodes, s.cpusLeft, s.memoryLeft = nodes, free.cpus-r.need.cpus, free.memory-r.need.memory
 	inCores, idleGPUs := 0, -r.shape.GPUs
 	for a := range nodes.all() {
@@ -52,7 +52,6 @@ func (r *room) rate(nodes mask, free space) (s span) {
 		memory := r.memoryPerGPU / structs.Bytes(structs.WholeGPU) * structs.Bytes(idleGPUs)
 		s.crowded = oneIf(r.need.cpus > 0 && structs.MilliCPU(s.cpusLeft)*structs.WholeCPU < cpus) + oneIf(s.memoryLeft < memory)
 	}
-	return s
 }
 
 // tightest returns the smallest span that has all that the shape needs, GPUs
@@ -86,7 +85,7 @@ func (r *room) cover(n need, base mask, limit int) (span, bool) {
 		exact = 1
 	}
 	search := spanSearch{need: n}
-	for extra := 0; extra <= min(exact, extras) && !search.found; extra++ {
+	for extra := oneIf(!n.metBy(free)); extra <= min(exact, extras) && !search.found; extra++ {
 		r.extend(&search, base, free, among, extra)
 	}
 	if search.found || exact == among.len() || exact >= extras {
@@ -105,7 +104,8 @@ type spanSearch struct {
 func (r *room) extend(search *spanSearch, nodes mask, free space, rest mask, extra int) {
 	if extra == 0 {
 		if search.need.metBy(free) {
-			s := r.rate(nodes, free)
+			var s span
+			r.rate(&s, nodes, free)
 			if !search.found || cmp.Or(s.distance-search.best.distance, s.compareFit(&search.best)) < 0 {
 				search.best, search.found = s, true
 			}
@@ -146,5 +146,7 @@ func (r *room) coverGreedily(n need, nodes, rest mask, limit int) (span, bool) {
 		added = bit(best)
 		nodes, rest, free = nodes|added, rest&^added, free.plus(r.numa[best].space)
 	}
-	return r.rate(nodes, free), true
+	var s span
+	r.rate(&s, nodes, free)
+	return s, true
 }
