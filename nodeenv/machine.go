@@ -39,7 +39,8 @@ type Machine struct {
 
 	Problems []Problem
 
-	root tree
+	root    tree
+	drivers drivers
 	// taskMemory is how much of each NUMA node's memory tasks can have.
 	taskMemory map[structs.NUMAID]structs.Bytes
 	devices    []device // in the order of Hardware.GPUs
@@ -86,17 +87,25 @@ func (p Problem) String() string {
 // Discover reads a machine. It fails only if there is no machine to read: what
 // goes wrong with a part of it is among the Problems.
 func Discover(ctx context.Context, options Options) (*Machine, error) {
-	root := tree(options.Sysroot)
-	if !root.live() {
-		if _, err := os.ReadDir(options.Sysroot); err != nil {
-			return nil, fmt.Errorf("read the dump: %w", err)
-		}
+	if options.Sysroot == "" {
+		return discover(ctx, "", liveDrivers, options.OpenCLCPU)
 	}
-	m := &Machine{root: root}
+	entries, err := os.ReadDir(options.Sysroot)
+	if err != nil {
+		return nil, fmt.Errorf("read the dump: %w", err)
+	}
+	root := tree(options.Sysroot)
+	if len(entries) == 1 && !root.has("sys") && root.kfdTopology() == "" { // an archive's top folder
+		root = root.sub(entries[0].Name())
+	}
+	return discover(ctx, root, fileDrivers, false)
+}
+
+func discover(ctx context.Context, root tree, using drivers, openCLCPU bool) (*Machine, error) {
+	m := &Machine{root: root, drivers: using}
 	m.readTopology()
 	m.readLimits()
-	cards := root.gpuCards()
-	m.findGPUs(ctx, cards, options)
+	m.findGPUs(ctx, openCLCPU)
 	m.readRDMA()
 	switch {
 	case ctx.Err() != nil:

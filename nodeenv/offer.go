@@ -151,8 +151,10 @@ func (m *Machine) offerGPUs(list string) ([]int, error) {
 	switch strings.ToLower(strings.TrimSpace(list)) {
 	case "none":
 		return nil, nil
-	case "", "all":
-		return slices.Collect(structs.Span(0, min(len(gpus), structs.MaxGPUs)).All()), nil
+	case "all":
+		return slices.Collect(structs.Span(0, len(gpus)).All()), nil
+	case "":
+		return m.defaultGPUs(), nil
 	}
 	var positions []int
 	for name := range strings.SplitSeq(list, ",") {
@@ -173,6 +175,23 @@ func (m *Machine) offerGPUs(list string) ([]int, error) {
 	}
 	slices.Sort(positions)
 	return slices.Compact(positions), nil
+}
+
+// defaultGPUs leaves out the graphics that are built into a CPU if there is
+// anything better, since a task that asks for a GPU does not mean those.
+func (m *Machine) defaultGPUs() []int {
+	var builtIn, separate []int
+	for i := range m.devices {
+		if m.devices[i].integrated {
+			builtIn = append(builtIn, i)
+		} else {
+			separate = append(separate, i)
+		}
+	}
+	if len(separate) == 0 {
+		return builtIn
+	}
+	return separate[:min(len(separate), structs.MaxGPUs)]
 }
 
 // listedNode returns id if the hardware has that NUMA node.

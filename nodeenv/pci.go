@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/muster/muster/structs"
 )
@@ -24,6 +25,10 @@ const (
 // pciVendors leaves out the makers of BMCs' and virtual machines' displays.
 var pciVendors = map[int64]structs.Vendor{0x10de: structs.NVIDIA, 0x1002: structs.AMD, 0x8086: structs.Intel}
 
+// serverDisplays are the chips of a GPU vendor that only drive a server's console:
+// ATI's Rage XL and ES1000.
+var serverDisplays = []string{"1002:4752", "1002:515e"}
+
 // A card is a PCI device that may be a GPU.
 type card struct {
 	address          string // "0000:3b:00.0"
@@ -33,6 +38,8 @@ type card struct {
 }
 
 func (c card) vendor() structs.Vendor { return pciVendors[c.vendorID] }
+
+func (c card) ids() string { return fmt.Sprintf("%04x:%04x", c.vendorID, c.device) }
 
 func (t tree) pciDevice(address string) tree { return t.sub(pciFolder).sub(address) }
 
@@ -50,7 +57,7 @@ func (t tree) gpuCards() []card {
 		c.vendorID, _ = folder.number("vendor")
 		c.device, _ = folder.number("device")
 		_, c.driver = path.Split(folder.link("driver"))
-		if c.accelerator || c.vendor() != "" {
+		if c.accelerator || c.vendor() != "" && !slices.Contains(serverDisplays, c.ids()) {
 			cards = append(cards, c)
 		}
 	}
@@ -60,10 +67,14 @@ func (t tree) gpuCards() []card {
 // model names a PCI device from the PCI database, if this machine has a copy.
 func (c card) model() string {
 	brand := map[structs.Vendor]string{structs.NVIDIA: "NVIDIA", structs.AMD: "AMD", structs.Intel: "Intel"}[c.vendor()]
-	database := cmp.Or(tree("").text("/usr/share/misc/pci.ids"), tree("").text("/usr/share/hwdata/pci.ids"))
-	name := cmp.Or(pciName(database, c.vendorID, c.device), fmt.Sprintf("device %04x:%04x", c.vendorID, c.device))
+	name := cmp.Or(pciName(pciDatabase(), c.vendorID, c.device), "device "+c.ids())
 	return strings.TrimSpace(brand + " " + name)
 }
+
+var pciDatabase = sync.OnceValue(func() string {
+	var live tree
+	return cmp.Or(live.text("/usr/share/misc/pci.ids"), live.text("/usr/share/hwdata/pci.ids"))
+})
 
 // pciName looks in a database where each vendor's devices are indented below it.
 func pciName(database string, vendor, device int64) string {

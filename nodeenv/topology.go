@@ -84,7 +84,9 @@ func (m *Machine) readNUMA() {
 
 // assumeOneNode describes a kernel that knows nothing of NUMA.
 func (m *Machine) assumeOneNode() {
-	if m.Hardware.CPUs.IsZero() {
+	if m.Hardware.CPUs.IsZero() { // a dump of KFD's tree alone still tells how many nodes there are
+		m.note("", "no CPUs are listed in %s", m.root.path(cpuFolder))
+		m.Hardware.NUMA = m.root.kfdNUMANodes()
 		return
 	}
 	memory := m.root.totalMemory()
