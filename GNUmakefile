@@ -1,5 +1,6 @@
 # NVML's headers mark much of their own API as deprecated.
-export CGO_CFLAGS := -O2 -g -Wno-deprecated-declarations $(CGO_CFLAGS)
+CGO_CFLAGS ?= -O2 -g -Wno-deprecated-declarations
+export CGO_CFLAGS
 
 MODULE  := github.com/muster/muster
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
@@ -41,7 +42,7 @@ guest:
 	go test -count=1 -tags guest ./test/guest
 
 bench: build $(filter $(FETCHED_NOMAD),$(NOMAD))
-	go run ./test/bench -muster bin/muster -nomad '$(NOMAD)' $(BENCH)
+	go run ./test/bench -nomad '$(NOMAD)' $(BENCH)
 
 $(FETCHED_NOMAD):
 	$(if $(shell command -v micromamba),,$(error the benchmark needs Nomad $(NOMAD_VERSION): put nomad on PATH, or set NOMAD to its path, or install micromamba, which will fetch it. For Muster alone: make bench NOMAD= BENCH='-systems muster'))
