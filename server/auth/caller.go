@@ -23,13 +23,7 @@ var (
 // value claims nothing.
 type Credential struct {
 	hash structs.TokenHash
-	// server is set if the request is another server's own, as its certificate shows.
-	server bool
 }
-
-// ServerCredential belongs to a request that a server makes for itself, and not
-// to one that it forwards.
-func ServerCredential() Credential { return Credential{server: true} }
 
 // ParseBearer reads the value of an Authorization header.
 func ParseBearer(header string) (Credential, error) {
@@ -46,9 +40,8 @@ func ParseBearer(header string) (Credential, error) {
 
 // Caller is the holder of a credential. The zero value is nobody.
 type Caller struct {
-	User   *structs.User  // set only by a login token
-	Token  *structs.Token // of any kind
-	Server bool
+	User  *structs.User  // set only by a login token
+	Token *structs.Token // of any kind
 }
 
 // Authorize finds who holds the credential, and checks that they have a
@@ -66,7 +59,7 @@ func (c Credential) Authorize(state *fsm.State, now structs.Time, need Permissio
 
 func (c Credential) identify(state *fsm.State, now structs.Time) (Caller, error) {
 	if c.hash == (structs.TokenHash{}) {
-		return Caller{Server: c.server}, nil
+		return Caller{}, nil
 	}
 	token := state.Token(c.hash)
 	if token == nil || token.Expired(now) {

@@ -16,11 +16,7 @@ const (
 	Admins
 	JoiningClients
 	JoiningServers
-	Servers
 )
-
-// NeedsToken reports whether only the holder of a token can have p.
-func (p Permission) NeedsToken() bool { return p != Anyone && p != Servers }
 
 func (c Caller) check(need Permission) error {
 	var has bool
@@ -36,8 +32,6 @@ func (c Caller) check(need Permission) error {
 		has, why = c.holds(structs.JoinClientToken), "this needs a client's join token, which `muster token join client` makes"
 	case JoiningServers:
 		has, why = c.holds(structs.JoinServerToken), "this needs a server's join token, which `muster token join server` makes"
-	case Servers:
-		has, why = c.Server, "only the cluster's servers may ask this"
 	}
 	if !has {
 		return fmt.Errorf("%w: %s", ErrForbidden, why)

@@ -1,0 +1,58 @@
+// Package api is the HTTP API. Its routes are one table, in routes.go.
+//
+// Any server takes any request, and the leader answers it: a follower passes the
+// request on as it came, so the leader alone decides who the caller is and what is
+// true.
+package api
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"log/slog"
+	"net/http"
+
+	"github.com/muster/muster/server/consensus"
+	"github.com/muster/muster/server/scheduler"
+	"github.com/muster/muster/structs"
+	"github.com/muster/muster/structs/identity"
+	"github.com/muster/muster/structs/wire"
+)
+
+// Config is what the API needs of its server.
+type Config struct {
+	Consensus *consensus.Node
+	Identity  *identity.Server
+	Nodes     Nodes
+	Logger    *slog.Logger
+}
+
+// Nodes is what the leader knows of its nodes outside the replicated state.
+type Nodes interface {
+	OpenLog(context.Context, structs.NodeID, wire.LogRequest) (io.ReadCloser, error)
+	Usage(structs.NodeID, structs.AllocID) (structs.Usage, bool)
+}
+
+// API is one server's [http.Handler]. A stream lasts until its request's context
+// ends, so the server that runs it should have no write timeout.
+type API struct {
+	config    Config
+	feed      *consensus.Feed
+	usage     func(structs.NodeID, structs.AllocID) (structs.Usage, bool)
+	admission scheduler.Admission
+	mux       *http.ServeMux
+	toLeader  *http.Transport
+}
+
+// New returns the API of a server.
+func New(config Config) *API {
+	config.Logger = cmp.Or(config.Logger, slog.Default())
+	a := &API{config: config, feed: config.Consensus.Feed(), usage: config.Nodes.Usage, toLeader: newTransport(config.Identity)}
+	a.mux = a.newMux()
+	return a
+}
+
+func (a *API) ServeHTTP(w http.ResponseWriter, r *http.Request) { a.mux.ServeHTTP(w, r) }
+
+// Close drops the idle connections to other servers.
+func (a *API) Close() { a.toLeader.CloseIdleConnections() }

@@ -1,0 +1,147 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/muster/muster/fsm"
+	"github.com/muster/muster/server/query"
+	"github.com/muster/muster/server/scheduler"
+	"github.com/muster/muster/structs"
+	"github.com/muster/muster/structs/view"
+)
+
+func submitJob(x *exchange, spec *structs.JobSpec) error {
+	mustFit := x.parameters.flag("must_fit")
+	if x.parameters.err != nil {
+		return x.parameters.err
+	}
+	if err := spec.Normalize(); err != nil {
+		return err
+	}
+	user := x.Caller.User
+	notices, unplaceable := x.api.admission.Admit(x.State, spec, user.Account)
+	if unplaceable && mustFit && !x.repeated() {
+		return problem(http.StatusUnprocessableEntity, "%s", strings.Join(notices, "; "))
+	}
+	result, err := x.propose(&fsm.SubmitJob{User: user.Name, Spec: spec})
+	if err != nil {
+		return err
+	}
+	return x.reply(http.StatusCreated, view.Submitted{ID: result.Job, Notices: notices, Unplaceable: unplaceable})
+}
+
+func listJobs(x *exchange) error {
+	p := &x.parameters
+	filter := query.JobFilter{User: p.text("user"), Name: p.text("name")}
+	for name := range strings.FieldsFuncSeq(p.text("state"), func(r rune) bool { return r == ',' || r == ' ' }) {
+		var state structs.JobState
+		if err := state.UnmarshalText([]byte(name)); err != nil {
+			p.refuse("state", "%v", err)
+		}
+		filter.States = append(filter.States, state)
+	}
+	from, limit := structs.JobID(p.number("from", math.MaxInt64)), p.limit()
+	if p.err != nil {
+		return p.err
+	}
+	jobs, next := x.Jobs(filter, from, limit)
+	return x.replyPage(jobs, "/v1/jobs", cursor(next))
+}
+
+// cursor spells where a page starts, or nothing for none.
+func cursor[ID structs.JobID | structs.NodeID](next ID) string {
+	if next == 0 {
+		return ""
+	}
+	return fmt.Sprint(next)
+}
+
+func (x *exchange) job() (*structs.Job, error) { return x.FindJob(x.r.PathValue("job")) }
+
+func jobPath(job *structs.Job) string { return fmt.Sprintf("/v1/jobs/%d", job.ID) }
+
+// longestWait ends a ?wait=true before a proxy would take it for dead.
+const longestWait = 50 * time.Second
+
+func getJob(x *exchange) error {
+	wait := x.parameters.flag("wait")
+	if x.parameters.err != nil {
+		return x.parameters.err
+	}
+	job, err := x.job()
+	if err == nil && wait {
+		ctx, cancel := x.whileLeading()
+		defer cancel()
+		limited, cancelLimit := context.WithTimeout(ctx, longestWait)
+		defer cancelLimit()
+		job, err = x.awaitJob(limited, job, func(*structs.Job) bool { return false })
+		if limited.Err() != nil && ctx.Err() == nil {
+			err = nil
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return x.replyJob(job)
+}
+
+func (x *exchange) replyJob(job *structs.Job) error {
+	shown := query.NewJob(job)
+	shown.Waiting, shown.Spec = scheduler.Explain(x.State, job, structs.Now()), job.Spec
+	return x.reply(http.StatusOK, shown)
+}
+
+func stopJob(x *exchange) error {
+	job, err := x.job()
+	if err != nil {
+		return err
+	}
+	if _, err := x.propose(&fsm.StopJob{Job: job.ID}); err != nil {
+		return err
+	}
+	if job, err = x.refind(job); err != nil {
+		return err
+	}
+	return x.replyJob(job)
+}
+
+// refind returns a job as it is in x's state now.
+func (x *exchange) refind(job *structs.Job) (*structs.Job, error) {
+	if current := x.State.Job(job.ID); current != nil {
+		return current, nil
+	}
+	return nil, problem(http.StatusNotFound, "job %d has finished and been forgotten", job.ID)
+}
+
+const positionFormat = "%d.%d.%d"
+
+func listAllocations(x *exchange) error {
+	p := &x.parameters
+	var from query.Position
+	if text := p.text("from"); text != "" {
+		_, err := fmt.Sscanf(text, positionFormat, &from.Task, &from.Index, &from.Attempt)
+		if err != nil || min(from.Task, from.Index, from.Attempt) < 0 ||
+			from.Task >= structs.MaxTasks || from.Index >= structs.MaxInstances || from.Attempt > math.MaxInt32 {
+			p.refuse("from", "%q is not from a Link header", text)
+		}
+	}
+	limit := p.limit()
+	if p.err != nil {
+		return p.err
+	}
+	job, err := x.job()
+	if err != nil {
+		return err
+	}
+	allocations, next := x.Allocations(job, from, limit)
+	position := ""
+	if next != nil {
+		position = fmt.Sprintf(positionFormat, next.Task, next.Index, next.Attempt)
+	}
+	return x.replyPage(allocations, jobPath(job)+"/allocations", position)
+}
