@@ -53,6 +53,9 @@ func newTerm(ctx context.Context, node *Node, number uint64) *Term {
 	return t
 }
 
+// Context ends when the term does.
+func (t *Term) Context() context.Context { return t.ctx }
+
 // Done is closed when the term is over.
 func (t *Term) Done() <-chan struct{} { return t.ctx.Done() }
 
