@@ -69,9 +69,9 @@ func (m *Machine) stop(stored *structs.Allocation, reason structs.Reason) {
 }
 
 // since keeps a time from a node's clock between what the servers know came
-// before it, and now.
+// before it, and now. A node that gives no time means now.
 func (m *Machine) since(earliest, claimed structs.Time) structs.Time {
-	return max(earliest, min(claimed, m.now))
+	return max(earliest, min(cmp.Or(claimed, m.now), m.now))
 }
 
 // start records a start on the caller's own copy of an allocation.

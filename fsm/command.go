@@ -45,7 +45,6 @@ type Result struct {
 	Job        structs.JobID  // from SubmitJob
 	Node       structs.NodeID // from RegisterNode
 	Checkpoint uint64         // from Checkpoint
-	Refused    int            // from Plan: how many placements no longer held
 }
 
 // The kinds of refusal, for [errors.Is].

@@ -34,6 +34,8 @@ type Changes struct {
 	Nodes []structs.NodeID
 	// Allocations has each new value, in order.
 	Allocations []*structs.Allocation
+	// Refused has the instances of placements that no longer held.
+	Refused []structs.Instance
 }
 
 // New returns a machine with an empty state.

@@ -21,13 +21,12 @@ type Placement struct {
 
 func (op *Plan) apply(m *Machine) Result {
 	m.state.meta.LastPlan = op.Number
-	var result Result
 	for i := range op.Placements {
 		if !m.place(&op.Placements[i]) {
-			result.Refused++
+			m.changes.Refused = append(m.changes.Refused, op.Placements[i].Instance)
 		}
 	}
-	return result
+	return Result{}
 }
 
 func (m *Machine) place(p *Placement) bool {

@@ -38,6 +38,10 @@ type NodeProfile struct {
 	Version    string
 }
 
+// DefaultPorts is what a node offers unless told otherwise. It is below the range
+// from which Linux takes the ports of outgoing connections.
+var DefaultPorts = Range{First: 20000, Last: 29999}
+
 // Unenforced is one kind of isolation that a node lacks.
 type Unenforced struct {
 	What string `json:"what"` // "cpuset", "memory", "devices", "pids", "freezer" or "accounts"

@@ -31,6 +31,7 @@ type Greeting struct {
 
 	Leader  string // dial this server instead
 	Refusal string // why the node cannot join
+	Removed bool   // the refusal is for good, so the node should end what it still runs
 }
 
 // Down is a message from the leader.
@@ -41,9 +42,11 @@ type Down struct {
 
 // Update changes the set of allocations that a node should have.
 type Update struct {
-	// Number counts the updates on this connection. The first, 1, lists every
-	// assignment, and whatever it does not list is removed.
+	// Number counts the updates on this connection, from 1.
 	Number uint64
+	// Full is set on the first, and on any other that lists every assignment.
+	// Whatever it does not list is removed.
+	Full bool
 	// Jobs has the job of each of Assigned.
 	Jobs     []Job
 	Assigned []Assignment // new or changed

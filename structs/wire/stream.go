@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -22,14 +23,22 @@ const MaxMessageBytes = 128 << 20
 
 // Send writes one message, in one write.
 func Send(w io.Writer, message any) error {
-	frame, err := format.Append(make([]byte, headerBytes, 512), message)
-	if err != nil {
-		return err
+	frame, err := appendFrame(nil, message)
+	if err == nil {
+		_, err = w.Write(frame)
 	}
-	frame[0] = byte(format.NodeProtocol.Newest)
-	binary.BigEndian.PutUint32(frame[1:], uint32(len(frame)-headerBytes))
-	_, err = w.Write(frame)
 	return err
+}
+
+func appendFrame(buffer []byte, message any) ([]byte, error) {
+	start := len(buffer)
+	buffer = append(slices.Grow(buffer, 256), byte(format.NodeProtocol.Newest), 0, 0, 0, 0)
+	buffer, err := format.Append(buffer, message)
+	if err != nil {
+		return nil, err
+	}
+	binary.BigEndian.PutUint32(buffer[start+1:], uint32(len(buffer)-start-headerBytes))
+	return buffer, nil
 }
 
 // Receive reads one message, and no more, from r.

@@ -1,0 +1,180 @@
+// Package planner is the leader's loop: it turns changes in the state into plans,
+// evictions and clean-ups.
+package planner
+
+import (
+	"slices"
+
+	"github.com/muster/muster/fsm"
+	"github.com/muster/muster/server/lifecycle"
+	"github.com/muster/muster/server/scheduler"
+	"github.com/muster/muster/structs"
+)
+
+const (
+	// maxPlacements keeps a plan well inside one Raft entry, and a job of higher
+	// priority from waiting long behind plans that are already made.
+	maxPlacements = 2048
+	// maxInFlight lets one plan be made while another commits. More would only
+	// make each smaller.
+	maxInFlight = 2
+)
+
+// Planner is the core of the loop. It has no clock and does no I/O.
+type Planner struct {
+	scheduler *scheduler.Scheduler
+	committed *fsm.State
+	// inFlight has the plans that were proposed and that committed lacks.
+	inFlight []fsm.Command
+	lastPlan uint64
+
+	// What has changed since the scheduler last looked.
+	jobs    []structs.JobID
+	nodes   []structs.NodeID
+	retries []structs.Instance
+
+	deadlines deadlines
+	// dropping is a job that a clean-up in flight will remove.
+	dropping  structs.JobID
+	cleanUpAt structs.Time
+}
+
+// New returns the planner of a leader whose state is up to date.
+func New(state *fsm.State, s *scheduler.Scheduler) *Planner {
+	p := &Planner{scheduler: s, lastPlan: state.LastPlan()}
+	p.Restart(state)
+	return p
+}
+
+// Restart looks at the whole state, for want of the changes that led to it. There
+// are no stored evaluations: demand is what jobs want, less what they have.
+func (p *Planner) Restart(state *fsm.State) {
+	p.advance(state)
+	p.deadlines = deadlines{}
+	for ledger := range state.Ledgers(0) {
+		p.noteNode(ledger.Node.ID)
+	}
+	p.scheduler.ForgetJobs()
+	for job := range state.UnfinishedJobs(fsm.Newest) {
+		p.jobs = append(p.jobs, job.ID)
+		for previous := range state.Again(job.ID) {
+			p.noteEnded(previous.Instance)
+		}
+	}
+}
+
+// Observe takes a newer state, with the changes that led to it.
+func (p *Planner) Observe(state *fsm.State, changes []*fsm.Changes) {
+	p.advance(state)
+	for _, c := range changes {
+		p.jobs = append(p.jobs, c.Jobs...)
+		for _, id := range c.Nodes {
+			p.noteNode(id)
+		}
+		for _, alloc := range c.Allocations {
+			if alloc.State.Final() && alloc.State != structs.AllocSucceeded {
+				p.noteEnded(alloc.Instance)
+			}
+		}
+		for _, in := range c.Refused {
+			p.noteEnded(in)
+		}
+	}
+}
+
+func (p *Planner) advance(state *fsm.State) {
+	p.committed = state
+	p.inFlight = slices.DeleteFunc(p.inFlight, func(c fsm.Command) bool { return c.Op.(*fsm.Plan).Number <= state.LastPlan() })
+}
+
+func (p *Planner) noteNode(id structs.NodeID) {
+	ledger := p.committed.Ledger(id)
+	if ledger == nil {
+		return
+	}
+	p.nodes = append(p.nodes, id)
+	for _, drain := range ledger.Node.Drains {
+		if drain.Deadline != 0 {
+			p.deadlines.add(deadline{at: drain.Deadline, drain: id})
+		}
+	}
+}
+
+// noteEnded sets the time of an instance's next attempt, if it is to have one.
+func (p *Planner) noteEnded(in structs.Instance) {
+	if previous, _ := p.committed.Waits(in); previous != nil {
+		p.deadlines.add(deadline{at: lifecycle.RetryAt(previous), retry: in})
+	}
+}
+
+// Step returns the commands to propose, in order. Call it again after each
+// Observe, and at the time it names unless that is zero.
+func (p *Planner) Step(now structs.Time) (commands []fsm.Command, wakeAt structs.Time) {
+	for due := range p.deadlines.due(now) {
+		if due.drain == 0 {
+			p.retries = append(p.retries, due.retry)
+		} else if late := lifecycle.Overstays(p.committed, p.committed.Ledger(due.drain).Node, now); len(late) > 0 {
+			evict := &fsm.Evict{Node: due.drain, Allocations: late, Reason: structs.ReasonDrained}
+			commands = append(commands, fsm.Command{Time: now, Op: evict})
+		}
+	}
+	for len(p.inFlight) < maxInFlight {
+		placements := p.schedule()
+		if len(placements) == 0 {
+			break
+		}
+		p.lastPlan++
+		plan := fsm.Command{Time: now, Op: &fsm.Plan{Number: p.lastPlan, Placements: placements}}
+		p.inFlight, commands = append(p.inFlight, plan), append(commands, plan)
+	}
+	commands = append(commands, p.cleanUp(now)...)
+	return commands, earliest(p.deadlines.next(), p.cleanUpAt)
+}
+
+func (p *Planner) schedule() []fsm.Placement {
+	if len(p.jobs)+len(p.nodes)+len(p.retries) == 0 && !p.scheduler.Busy() {
+		return nil
+	}
+	view := p.view()
+	for _, id := range p.jobs {
+		p.scheduler.SyncJob(view, id)
+	}
+	for _, in := range p.retries {
+		p.scheduler.Retry(view, in)
+	}
+	slices.Sort(p.nodes)
+	p.scheduler.SyncNodes(view, slices.Compact(p.nodes))
+	p.jobs, p.nodes, p.retries = nil, nil, nil
+	return p.scheduler.Schedule(view, maxPlacements)
+}
+
+// view is the committed state with the plans in flight applied, by the same code
+// that will apply them for real.
+func (p *Planner) view() *fsm.State {
+	if len(p.inFlight) == 0 {
+		return p.committed
+	}
+	fork := p.committed.Fork()
+	fork.Apply(p.committed.Index(), p.inFlight...)
+	return fork.Snapshot()
+}
+
+// cleanUp drops old jobs, one batch at a time.
+func (p *Planner) cleanUp(now structs.Time) []fsm.Command {
+	if p.committed.Job(p.dropping) != nil {
+		return nil
+	}
+	var expired []structs.JobID
+	if expired, p.cleanUpAt = lifecycle.Expired(p.committed, now); len(expired) == 0 {
+		return nil
+	}
+	p.dropping, p.cleanUpAt = expired[0], 0
+	return []fsm.Command{{Time: now, Op: &fsm.DropJobs{Jobs: expired}}}
+}
+
+func earliest(a, b structs.Time) structs.Time {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
+}

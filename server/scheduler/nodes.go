@@ -1,0 +1,73 @@
+package scheduler
+
+import (
+	"slices"
+
+	"github.com/muster/muster/structs"
+)
+
+// nodes is the applier's record of every node.
+type nodes struct {
+	entries []entry // by id
+	index   *index
+	classes []class
+}
+
+// class is what rules out many nodes at once, so that a search need not step over
+// them. A fleet has few.
+type class struct {
+	owner string
+	model string // of all its GPUs; empty if it has none, or several
+	mixed bool
+}
+
+func classOf(node *structs.Node) class {
+	gpus := node.Hardware.GPUs
+	switch {
+	case len(gpus) == 0:
+		return class{owner: node.Owner}
+	case slices.ContainsFunc(gpus, func(gpu structs.GPU) bool { return gpu.Model != gpus[0].Model }):
+		return class{owner: node.Owner, mixed: true}
+	default:
+		return class{owner: node.Owner, model: gpus[0].Model}
+	}
+}
+
+func newNodes() *nodes { return &nodes{index: newIndex()} }
+
+// sync enters a ledger, and reports whether it differs from what was expected.
+func (n *nodes) sync(ledger *structs.Ledger) bool {
+	id := int(ledger.Node.ID)
+	if id >= len(n.entries) {
+		n.entries = append(n.entries, make([]entry, id+1-len(n.entries))...)
+	}
+	before := n.entries[id]
+	class := before.class
+	switch {
+	case before.ledger == nil || before.ledger.Node != ledger.Node:
+		class = n.classNumber(classOf(ledger.Node))
+	case before.ledger.Equal(ledger):
+		return false
+	}
+	n.entries[id] = newEntry(class, ledger)
+	n.index.replace(before, n.entries[id])
+	return true
+}
+
+// record notes an entry that the applier has put in the index.
+func (n *nodes) record(e entry) { n.entries[e.id] = e }
+
+func (n *nodes) classNumber(c class) int32 {
+	number := slices.Index(n.classes, c)
+	if number < 0 {
+		number, n.classes = len(n.classes), append(n.classes, c)
+	}
+	return int32(number)
+}
+
+// classify tells a shape about the classes that it has not seen.
+func (n *nodes) classify(sh *shape) {
+	for _, c := range n.classes[len(sh.classes):] {
+		sh.classes = append(sh.classes, (c.owner == "" || c.owner == sh.Account) && (c.mixed || sh.GPUModels.Match(c.model)))
+	}
+}

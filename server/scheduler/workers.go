@@ -1,0 +1,70 @@
+package scheduler
+
+import (
+	"github.com/muster/muster/fsm"
+	"github.com/muster/muster/structs"
+)
+
+// minRunsPerWorker is about where a worker starts to pay for its copy of the
+// index. A run costs one search, however many instances it has.
+const minRunsPerWorker = 16
+
+// propose has the workers plan the runs ahead of the applier. Each takes a share,
+// on its own snapshot of the index, and sees only its own placements.
+func (s *Scheduler) propose(runs []*run) {
+	workers := min(len(s.workers), len(runs)/minRunsPerWorker)
+	if workers < 2 {
+		return
+	}
+	for i, worker := range s.workers[:workers] {
+		worker.index = s.nodes.index.snapshot()
+		worker.firstNode = structs.NodeID(i * len(s.nodes.entries) / workers)
+	}
+	s.parallel(workers, func(i int) {
+		worker := s.workers[i]
+		for _, r := range runs[i*len(runs)/workers : (i+1)*len(runs)/workers] {
+			worker.begin(r)
+			for _, d := range r.demands {
+				proposal, found := worker.place(d.instance())
+				if !found {
+					break
+				}
+				r.proposals = append(r.proposals, proposal)
+			}
+			worker.end()
+		}
+		worker.index = nil
+	})
+}
+
+// apply is the one serial step that defines the result. It takes a proposal that
+// still fits, and otherwise places the instance itself; so workers can neither
+// reorder the queue nor keep a job from running.
+func (s *Scheduler) apply(r *run, plan []fsm.Placement) []fsm.Placement {
+	placed := 0
+	if !r.shape.asleep {
+		s.applier.begin(r)
+		for ; placed < len(r.demands); placed++ {
+			placement, found := s.decide(r, placed)
+			if !found {
+				break
+			}
+			plan = append(plan, placement)
+		}
+		s.applier.end()
+	}
+	s.queue.settle(r, placed)
+	return plan
+}
+
+func (s *Scheduler) decide(r *run, i int) (fsm.Placement, bool) {
+	if i < len(r.proposals) {
+		s.stats.Proposed++
+		proposal := r.proposals[i]
+		if s.applier.accept(&proposal, s.nodes.entries[proposal.Node]) {
+			return proposal, true
+		}
+		s.stats.Conflicts++
+	}
+	return s.applier.place(r.demands[i].instance())
+}
