@@ -1,7 +1,6 @@
 package main
 
 import (
-	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -28,5 +27,9 @@ func printResult(cmd *cobra.Command, value any, text func(w io.Writer)) error {
 
 // notify tells the user something that is not a result, on one line of stderr.
 func notify(cmd *cobra.Command, format string, args ...any) {
-	fmt.Fprintln(cmd.ErrOrStderr(), "muster:", render.Line(fmt.Sprintf(format, args...)))
+	newConsole(cmd).Notify(format, args...)
+}
+
+func newConsole(cmd *cobra.Command) *render.Console {
+	return render.NewConsole(cmd.OutOrStdout(), cmd.ErrOrStderr())
 }

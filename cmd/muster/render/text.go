@@ -5,8 +5,6 @@ package render
 
 import (
 	"bufio"
-	"encoding/json"
-	"fmt"
 	"io"
 	"strconv"
 	"strings"
@@ -42,27 +40,6 @@ func Paragraph(text string) string {
 
 func controls(r rune) bool {
 	return unicode.In(r, unicode.Cc, unicode.Zl, unicode.Zp, unicode.Bidi_Control)
-}
-
-// JSON writes value as indented JSON.
-func JSON(w io.Writer, value any) error {
-	var encoded strings.Builder
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(value); err != nil {
-		return err
-	}
-	return Buffered(w, func(w io.Writer) {
-		// The encoder escapes only the controls below the space.
-		for _, r := range encoded.String() {
-			if r > '~' && controls(r) {
-				fmt.Fprintf(w, `\u%04x`, r)
-			} else {
-				io.WriteString(w, string(r))
-			}
-		}
-	})
 }
 
 // Buffered lets write print to w without checking each call, and returns the

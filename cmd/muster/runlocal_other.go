@@ -1,0 +1,13 @@
+package main
+
+import (
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/muster/muster/structs"
+)
+
+func runLocal(*cobra.Command, *structs.JobSpec, bool) error {
+	return errors.New("--local needs Linux, where Muster's nodes run: from here, `muster login` to a cluster and leave --local out")
+}
