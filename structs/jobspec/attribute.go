@@ -22,6 +22,9 @@ import (
 // and from the submitter.
 var notAttributes = []string{"name", "tasks", "submit_dir"}
 
+// neverZero are the attributes whose zero would be taken for "left out".
+var neverZero = []string{"cpus", "memory"}
+
 // Attributes lists what a "job" or a "task" block may set.
 func Attributes(block string) []string {
 	var spec any = &structs.JobSpec{}
@@ -52,6 +55,8 @@ func (f *file) readAttributes(block *hclsyntax.Block, spec any) {
 		} else if value, ok := f.evaluate(name, attribute.Expr); ok && !value.IsNull() {
 			if err := assign(field, value); err != nil {
 				f.fail(attribute.NameRange, "%s: %v", name, err)
+			} else if field.IsZero() && slices.Contains(neverZero, name) {
+				f.fail(attribute.NameRange, "%s: it must be above 0: leave it out for the default", name)
 			}
 		}
 	}

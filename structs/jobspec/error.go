@@ -3,6 +3,7 @@ package jobspec
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -64,6 +65,8 @@ func (f *file) report(diagnostics hcl.Diagnostics) {
 	}
 }
 
+var bareUnit = regexp.MustCompile(`^\s*\w+\s*=\s*[\d.]+ ?[A-Za-z]`)
+
 // reportSyntax keeps the first complaint about each line, since the others only
 // follow from it. Most arise where a shell's syntax meets HCL's.
 func (f *file) reportSyntax(diagnostics hcl.Diagnostics, text string) {
@@ -74,7 +77,9 @@ func (f *file) reportSyntax(diagnostics hcl.Diagnostics, text string) {
 		if fault.Line < 1 || fault.Line > len(lines) || strings.Contains(fault.Cause, "$${") {
 			continue
 		}
-		if line := lines[fault.Line-1]; strings.Contains(line, "${") || strings.Contains(line, "%{") {
+		if line := lines[fault.Line-1]; bareUnit.MatchString(line) {
+			f.faults[i].Cause = `write a unit in quotes with its number, as in "4GiB" or "30s"`
+		} else if strings.Contains(line, "${") || strings.Contains(line, "%{") {
 			f.faults[i].Cause += " To pass ${ or %{ on to the task, write $${ or %%{."
 		}
 	}
@@ -83,7 +88,7 @@ func (f *file) reportSyntax(diagnostics hcl.Diagnostics, text string) {
 // didYouMean returns a clause that offers the known name nearest to a mistaken
 // one, or nothing if none is near.
 func didYouMean(name string, known []string) string {
-	best, least := "", min(len(name)/3, 2)+1
+	best, least := "", min((len(name)+2)/3, 2)+1
 	for _, candidate := range known {
 		if len(name) > len(candidate)+2 {
 			continue

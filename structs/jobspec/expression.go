@@ -67,8 +67,8 @@ func (f *file) restrict(node hclsyntax.Node) hcl.Diagnostics {
 		f.forbidPlaceholders(node.Condition)
 	case *hclsyntax.IndexExpr:
 		f.forbidPlaceholders(node.Key)
-	case *hclsyntax.ObjectConsKeyExpr:
-		f.forbidPlaceholders(node)
+	case *hclsyntax.ObjectConsExpr:
+		f.checkKeys(node)
 	case *hclsyntax.FunctionCallExpr:
 		if !slices.Contains(keepsText, node.Name) {
 			f.forbidPlaceholders(node)
@@ -84,6 +84,19 @@ func (f *file) forbidPlaceholders(expression hclsyntax.Expression) {
 				reference.RootName())
 			return
 		}
+	}
+}
+
+// checkKeys refuses a name that is written twice, of which HCL would keep the last.
+func (f *file) checkKeys(object *hclsyntax.ObjectConsExpr) {
+	seen := map[string]bool{}
+	for _, item := range object.Items {
+		f.forbidPlaceholders(item.KeyExpr)
+		name := hcl.ExprAsKeyword(item.KeyExpr)
+		if name != "" && seen[name] {
+			f.fail(item.KeyExpr.Range(), "%q is set twice", name)
+		}
+		seen[name] = true
 	}
 }
 
