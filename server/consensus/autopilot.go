@@ -23,7 +23,7 @@ const (
 // without a vote, and autopilot gives it one when it has caught up.
 func (n *Node) steer(ctx context.Context) {
 	pilot := autopilot.New(n.raft, cockpit{n},
-		autopilot.WithLogger(libraryLogger(n.config.Logger, "autopilot")),
+		autopilot.WithLogger(libraryLogger(n.config.Logger, "raft")),
 		autopilot.WithUpdateInterval(steerInterval),
 		autopilot.WithReconcileInterval(steerInterval))
 	pilot.Start(ctx)
@@ -87,13 +87,15 @@ func (c cockpit) NotifyState(state *autopilot.State) { c.health.Store(state) }
 
 func (c cockpit) KnownServers() map[raft.ServerID]*autopilot.Server {
 	known := map[raft.ServerID]*autopilot.Server{}
-	heard := c.gossip.all()
+	heard, last := c.gossip.all(), c.health.Load()
 	for _, seat := range c.seats() {
 		server := &autopilot.Server{
 			ID: seat.ID, Name: c.describe(seat).Name, Address: seat.Address,
 			NodeStatus: autopilot.NodeFailed, NodeType: autopilot.NodeVoter, IsLeader: seat.ID == c.id,
 		}
-		if heard[seat.ID].alive || server.IsLeader {
+		// A server is dead only if neither gossip nor the leader hears from it.
+		answered := last != nil && last.Servers[seat.ID] != nil && last.Servers[seat.ID].Stats.LastContact >= 0
+		if heard[seat.ID].alive || answered || server.IsLeader {
 			server.NodeStatus = autopilot.NodeAlive
 		}
 		known[seat.ID] = server

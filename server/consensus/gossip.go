@@ -104,6 +104,9 @@ func gossipSettings(config Config, events chan<- serf.Event) (*serf.Config, erro
 	list.Transport = config.Gossip.transport
 	list.AdvertiseAddr, list.AdvertisePort = advertised.IP.String(), advertised.Port
 	list.SecretKey = config.Identity.Keys.Gossip
+	// There are few servers, so they can afford to notice a death in a few seconds.
+	list.ProbeInterval, list.ProbeTimeout = 500*time.Millisecond, 250*time.Millisecond
+	list.SuspicionMult, list.SuspicionMaxTimeoutMult = 3, 2
 	list.TCPTimeout = 3 * time.Second
 	list.DeadNodeReclaimTime = time.Millisecond // a server may come back at another address
 	list.Logger = gossipLogger(config.Logger)

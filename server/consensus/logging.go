@@ -18,7 +18,8 @@ var routineErrors = []string{
 	"failed to heartbeat to", "failed to appendEntries to", "failed to pipeline appendEntries",
 	"failed to start pipeline replication to", "failed to make requestVote RPC", "failed to decode incoming command",
 	"failed to flush response", "failed to accept connection", "peer has newer term", "Error when computing next state",
-	"Failed to reconcile current state",
+	"Failed to reconcile current state", "failed to add raft",
+	"failed to get log", // how a leader finds that a follower needs a snapshot
 }
 
 // libraryLogger returns a logger for Raft or autopilot.
