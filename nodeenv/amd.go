@@ -124,12 +124,7 @@ func (s survey) findAMD(_ context.Context, cards []card) findings {
 		}
 	}
 	for _, c := range cards {
-		folder := s.root.pciDevice(c.address)
-		if c.driver != "amdgpu" {
-			continue
-		}
-		found.files = append(found.files, drmFiles(folder)...)
-		if len(nodes) == 0 && !s.root.live() { // a dump that left KFD out
+		if c.driver == "amdgpu" && len(nodes) == 0 && !s.root.live() { // a dump that left KFD out
 			gpu := structs.GPU{ID: addressID(structs.AMD, c.address), Vendor: structs.AMD, Model: c.model(), NUMA: structs.NoNUMA, PCI: c.address}
 			found.devices = append(found.devices, device{GPU: gpu})
 		}

@@ -6,11 +6,8 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"sync"
 	"time"
-
-	"golang.org/x/sys/unix"
 
 	"github.com/muster/muster/structs"
 )
@@ -20,6 +17,7 @@ type device struct {
 	structs.GPU
 	Access
 	integrated bool     // it is part of a CPU
+	onBus      bool     // sysfs has its PCI address
 	route      []string // see pciRoute
 
 	// paths are a driver's own ratings of the PCI paths to other cards, by address,
@@ -74,11 +72,16 @@ func (m *Machine) findGPUs(ctx context.Context, openCLCPU bool) {
 	m.Problems = append(m.Problems, problems...)
 	m.mergeOpenCL(listed, cards)
 	for _, c := range cards {
+		if c.vendor() != "" {
+			m.GPUFiles = append(m.GPUFiles, drmFiles(m.root.pciDevice(c.address))...)
+		}
 		if !slices.Contains(explained, c.address) && !slices.ContainsFunc(m.devices, func(d device) bool { return d.PCI == c.address }) {
 			m.Problems = append(m.Problems, c.unusable())
 		}
 	}
-	m.dropUnreachable()
+	if m.root.live() {
+		m.dropUnreachable()
+	}
 	m.publishGPUs()
 }
 
@@ -136,25 +139,6 @@ func (c card) unusable() Problem {
 	return problem
 }
 
-// dropUnreachable leaves out the GPUs that this process may not open, such as
-// those that a container was not given.
-func (m *Machine) dropUnreachable() {
-	m.devices = slices.DeleteFunc(m.devices, func(d device) bool {
-		if !m.root.live() {
-			return false
-		}
-		// Of each list only the first is essential. The others serve displays and tools.
-		for _, file := range slices.Concat(d.Files[:min(len(d.Files), 1)], d.Shared[:min(len(d.Shared), 1)]) {
-			if err := unix.Access(file.Path, unix.R_OK|unix.W_OK); err != nil {
-				m.Problems = append(m.Problems, serious("join the file's group, or give this container the device",
-					"%s at %s is not offered, because this process cannot open %s (%v)", d.Model, d.PCI, file.Path, err))
-				return true
-			}
-		}
-		return false
-	})
-}
-
 // publishGPUs turns the devices into Hardware.GPUs and Access.
 func (m *Machine) publishGPUs() {
 	m.Access = map[structs.GPUID]Access{}
@@ -164,7 +148,7 @@ func (m *Machine) publishGPUs() {
 		for base, n := d.ID, 2; m.hasGPU(d.ID); n++ { // a driver may repeat itself
 			d.ID, d.UUID = base+structs.GPUID("-"+strconv.Itoa(n)), ""
 		}
-		if d.PCI != "" {
+		if d.onBus = d.PCI != "" && m.root.pciDevice(d.PCI).has("."); d.onBus {
 			d.route = m.root.pciRoute(d.PCI)
 			if numa := m.locality(m.root.pciDevice(d.PCI)); numa != structs.NoNUMA {
 				d.NUMA = numa
@@ -214,34 +198,4 @@ func (m *Machine) links(from *device) []structs.LinkScore {
 // the same across reboots.
 func addressID(vendor structs.Vendor, address string) structs.GPUID {
 	return structs.GPUID(string(vendor) + "-" + address)
-}
-
-const drmMajor = 226
-
-// drmFiles returns a device's render node, and then its display node.
-func drmFiles(device tree) []DeviceFile {
-	var files []DeviceFile
-	for _, kind := range []string{"renderD", "card"} {
-		for _, minor := range device.numbered("drm", kind) {
-			files = append(files, drmFile(kind, minor))
-		}
-	}
-	return files
-}
-
-func drmFile(kind string, minor int) DeviceFile {
-	return DeviceFile{"/dev/dri/" + kind + strconv.Itoa(minor), drmMajor, minor}
-}
-
-// driverFile returns a device file whose major number the kernel chose when its
-// driver loaded, or nothing if it has not.
-func (t tree) driverFile(driver, path string, minor int) []DeviceFile {
-	characters, _, _ := strings.Cut(t.text("/proc/devices"), "Block devices:")
-	for line := range strings.Lines(characters) {
-		number, name, _ := strings.Cut(strings.TrimSpace(line), " ")
-		if major, err := strconv.Atoi(number); err == nil && name == driver {
-			return []DeviceFile{{path, major, minor}}
-		}
-	}
-	return nil
 }

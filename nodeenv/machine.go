@@ -9,7 +9,6 @@ import (
 	"context"
 	"fmt"
 	"os"
-	"slices"
 
 	"github.com/muster/muster/structs"
 )
@@ -44,28 +43,6 @@ type Machine struct {
 	// taskMemory is how much of each NUMA node's memory tasks can have.
 	taskMemory map[structs.NUMAID]structs.Bytes
 	devices    []device // in the order of Hardware.GPUs
-}
-
-// Access is what a task needs in order to use one GPU.
-type Access struct {
-	// Files lead to this GPU. The MIG instances of a card all list the card's.
-	Files []DeviceFile
-	// Shared are needed by every user of this vendor's GPUs.
-	Shared []DeviceFile
-	// UUID names the GPU in its vendor's visibility variable. It is empty where
-	// only Ordinal does.
-	UUID string
-	// Ordinal is the GPU's number among its vendor's, for a process that is
-	// denied none of them. NVIDIA's and Intel's count in PCI order, and AMD's in
-	// the order of KFD.
-	Ordinal int
-}
-
-// DeviceFile is a character device. Its numbers come from the driver, so it can
-// be denied even while nothing exists at its path.
-type DeviceFile struct {
-	Path         string
-	Major, Minor int
 }
 
 // Problem is something that costs the machine a part of its hardware.
@@ -114,15 +91,6 @@ func discover(ctx context.Context, root tree, using drivers, openCLCPU bool) (*M
 		return nil, fmt.Errorf("%s lists no CPUs: Muster needs Linux's sysfs, or a folder that holds a dump's sys and proc", root.path(cpuFolder))
 	}
 	return m, nil
-}
-
-// Denied returns the device files to keep from a task that was given these GPUs.
-func (m *Machine) Denied(gpus ...structs.GPUID) []DeviceFile {
-	return slices.DeleteFunc(slices.Clone(m.GPUFiles), func(file DeviceFile) bool {
-		return slices.ContainsFunc(gpus, func(id structs.GPUID) bool {
-			return slices.Contains(m.Access[id].Files, file) || slices.Contains(m.Access[id].Shared, file)
-		})
-	})
 }
 
 func (m *Machine) note(fix, format string, args ...any) {

@@ -11,8 +11,8 @@ import (
 	"github.com/muster/muster/structs"
 )
 
-// Monitor watches some GPUs' health and use. Its methods never wait for a driver,
-// and are safe to call at the same time.
+// Monitor watches some GPUs' health and use. Only Close can wait for a driver,
+// briefly. Its methods are safe to call at the same time.
 type Monitor struct {
 	logger *slog.Logger
 	faults chan structs.GPUFault
@@ -25,6 +25,10 @@ type Monitor struct {
 }
 
 type watched struct {
+	// examined is closed by the first report. A look for faults comes before the
+	// first measurement.
+	examined chan struct{}
+
 	faulty   bool
 	use      GPUUse
 	measured time.Time
@@ -56,25 +60,46 @@ func (m *Machine) Monitor(gpus []structs.GPU, logger *slog.Logger) *Monitor {
 		logger: logger, stop: stop, reopen: func() {},
 		faults: make(chan structs.GPUFault, len(gpus)), gpus: map[structs.GPUID]*watched{},
 	}
-	devices := slices.DeleteFunc(slices.Clone(m.devices), func(d device) bool {
-		return !slices.ContainsFunc(gpus, func(gpu structs.GPU) bool { return gpu.ID == d.ID })
-	})
 	list := nvidia.Watchlist{Interval: m.drivers.interval}
-	for _, d := range devices {
-		monitor.gpus[d.ID] = &watched{}
+	var gauges []*gauge
+	for _, d := range m.devices {
+		if !d.onBus && !d.viaNVML || !slices.ContainsFunc(gpus, func(gpu structs.GPU) bool { return gpu.ID == d.ID }) {
+			continue
+		}
+		monitor.gpus[d.ID] = &watched{examined: make(chan struct{})}
+		if d.onBus {
+			gauges = append(gauges, newGauge(m.root, d))
+		}
 		if d.viaNVML {
 			list.GPUs = append(list.GPUs, structs.GPU{ID: d.ID, PCI: d.PCI, Parent: d.Parent})
 		}
 	}
-	for _, d := range devices {
-		if d.PCI != "" && m.root.pciDevice(d.PCI).has(".") {
-			go monitor.followFiles(ctx, newGauge(m.root, d), m.drivers.interval)
-		}
+	for _, g := range gauges {
+		go monitor.followFiles(ctx, g, m.drivers.interval)
 	}
 	if len(list.GPUs) > 0 {
 		monitor.nvml.Go(func() { monitor.followNVML(ctx, m.drivers, list) })
 	}
 	return monitor
+}
+
+// Checkup looks at every GPU once, and returns the faults that hold now.
+func (m *Machine) Checkup(ctx context.Context) []structs.GPUFault {
+	ctx, cancel := context.WithTimeout(ctx, m.drivers.patience)
+	defer cancel()
+	monitor := m.Monitor(m.Hardware.GPUs, slog.New(slog.DiscardHandler))
+	for _, gpu := range monitor.gpus {
+		select {
+		case <-gpu.examined:
+		case <-ctx.Done():
+		}
+	}
+	monitor.Close()
+	var faults []structs.GPUFault
+	for len(monitor.faults) > 0 {
+		faults = append(faults, <-monitor.faults)
+	}
+	return faults
 }
 
 // Faults delivers each GPU's first fault, and no other until [Monitor.Trust]. It is
@@ -109,7 +134,9 @@ func (m *Monitor) Sample() map[structs.GPUID]GPUUse {
 
 // Close stops watching, and kills the child process.
 func (m *Monitor) Close() {
+	m.mu.Lock() // lets a report that is half recorded finish
 	m.stop()
+	m.mu.Unlock()
 	m.nvml.Wait()
 }
 
@@ -150,8 +177,16 @@ func (m *Monitor) followFiles(ctx context.Context, g *gauge, interval time.Durat
 func (m *Monitor) record(source context.Context, report nvidia.Report) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	switch gpu := m.gpus[report.GPU]; {
-	case source.Err() != nil:
+	if source.Err() != nil {
+		return
+	}
+	gpu := m.gpus[report.GPU]
+	select {
+	case <-gpu.examined:
+	default:
+		close(gpu.examined)
+	}
+	switch {
 	case report.Fault == "":
 		gpu.update(report)
 	case !gpu.faulty:

@@ -30,7 +30,8 @@ var (
 func (s survey) findNVIDIA(ctx context.Context, cards []card) findings {
 	var found findings
 	listed := s.nvidiaFromFiles(cards)
-	if len(listed) == 0 && !s.root.has("/dev/dxg") { // WSL has NVML, but none of the driver's files
+	// A sandbox or WSL may have NVML, but none of the driver's files in sys and proc.
+	if len(listed) == 0 && !s.root.has("/dev/nvidiactl") && !s.root.has("/dev/dxg") {
 		return found
 	}
 	for _, c := range listed {

@@ -75,7 +75,7 @@ func (m *Machine) offerCPUs(wanted structs.CPUSet) (structs.CPUSet, error) {
 func (m *Machine) offerMemory(wanted structs.Bytes) (structs.Bytes, error) {
 	switch {
 	case m.UsableMemory == 0:
-		return 0, errors.New("this process can use no memory that is beside a CPU: see `muster doctor`")
+		return 0, errors.New("no NUMA node has both CPUs and memory that this process may use")
 	case wanted > m.UsableMemory:
 		return 0, fmt.Errorf("--memory is %v, but this process can use only %v", wanted, wholeMiB(m.UsableMemory))
 	case wanted > 0:
@@ -102,7 +102,7 @@ func (m *Machine) offerNUMA(cpus structs.CPUSet, memory structs.Bytes) []structs
 	}
 	// What is held back comes from every node alike, as the kernel needs room on
 	// each. The rest is offered beside the CPUs first.
-	nearShare := min(memory, max(scale(sum(near), memory, sum(m.taskMemory)), sum(near)-sum(near)/20))
+	nearShare := min(memory, max(scale(sum(near), memory, sum(m.taskMemory)), sum(near)-sum(near)/20, memory-sum(far)))
 	spread(nodes, near, nearShare)
 	spread(nodes, far, memory-nearShare)
 
@@ -121,10 +121,7 @@ func spread(nodes []structs.NUMANode, room map[structs.NUMAID]structs.Bytes, amo
 	left := sum(room)
 	for i := range nodes {
 		own := room[nodes[i].ID]
-		share := scale(amount, own, left)
-		if own < left {
-			share = wholeMiB(share)
-		}
+		share := min(own, max(wholeMiB(scale(amount, own, left)), amount-(left-own)))
 		nodes[i].Memory += share
 		amount, left = amount-share, left-own
 	}

@@ -75,6 +75,9 @@ func (m *Machine) readNUMA() {
 		nodes = append(nodes, node)
 	}
 	m.Hardware.NUMA = selectNodes(nodes, kept)
+	if len(m.taskMemory) > structs.MaxNUMANodes {
+		m.note("turn off the firmware's splitting of sockets", "of %d NUMA nodes, only the first %d can be offered", len(m.taskMemory), structs.MaxNUMANodes)
+	}
 	if left == m.Hardware.CPUs {
 		m.assumeOneNode()
 	} else if !left.IsZero() {

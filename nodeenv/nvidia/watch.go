@@ -68,7 +68,6 @@ func (w *watcher) run(ctx context.Context) {
 		}
 	}
 	var listener sync.WaitGroup
-	defer listener.Wait()
 	if events, status := w.EventSetCreate(); status == nvml.SUCCESS && w.card.RegisterEvents(nvml.EventTypeXidCriticalError, events) == nvml.SUCCESS {
 		listener.Go(func() { w.listen(ctx, events) })
 	}
@@ -78,6 +77,7 @@ func (w *watcher) run(ctx context.Context) {
 		}
 		w.measure()
 	}
+	listener.Wait()
 }
 
 func (w *watcher) accuse(evidence string) {

@@ -26,6 +26,8 @@ const (
 	childName = "muster-probe"
 	// Answers have a descriptor of their own, because libraries print to stdout.
 	answerFD = 3
+	// reapWait is how long a child is given to go, once it is killed.
+	reapWait = 5 * time.Second
 )
 
 // visibilityVariables would hide some of the machine's devices from a child.
@@ -90,8 +92,8 @@ func (p *Probe[Question, Answer]) Ask(ctx context.Context, question Question, pa
 }
 
 // Follow hands over each answer until the probe ends, ctx ends, or the probe has
-// been silent for as long as patience. It kills the child but does not wait for
-// it, since one that is stuck in a driver may never die.
+// been silent for as long as patience. The child is gone when it returns, unless
+// it is so stuck in a driver that it cannot be killed.
 func (p *Probe[Question, Answer]) Follow(ctx context.Context, question Question, patience time.Duration, each func(Answer)) error {
 	child, err := start(p.name, question)
 	if err != nil {
@@ -111,7 +113,7 @@ func (p *Probe[Question, Answer]) Follow(ctx context.Context, question Question,
 		case errors.Is(err, os.ErrDeadlineExceeded):
 			return fmt.Errorf("it hung for %v", patience)
 		case err != nil:
-			return child.crash(patience)
+			return child.crash()
 		case m.Error != "":
 			return errors.New(m.Error)
 		case m.Last:
@@ -124,8 +126,9 @@ func (p *Probe[Question, Answer]) Follow(ctx context.Context, question Question,
 type child struct {
 	process *os.Process
 	answers *os.File
-	// obituary says how the process ended, once it has.
-	obituary chan string
+
+	gone     chan struct{}
+	obituary string // how it ended, once it is gone
 }
 
 func start(name string, question any) (*child, error) {
@@ -156,27 +159,36 @@ func start(name string, question any) (*child, error) {
 	if err != nil {
 		return nil, errors.Join(err, answers.Close())
 	}
-	c := &child{process: cmd.Process, answers: answers, obituary: make(chan string, 1)}
+	c := &child{process: cmd.Process, answers: answers, gone: make(chan struct{})}
 	go func() {
 		// The first line names the cause, and the rest is a stack trace.
 		first, _, _ := bufio.NewReader(stderr).ReadLine()
 		_, _ = io.Copy(io.Discard, stderr)
 		_ = cmd.Wait() // ProcessState tells the same
-		c.obituary <- strings.TrimSuffix(cmd.ProcessState.String()+", "+string(first), ", ")
+		defer close(c.gone)
+		c.obituary = strings.TrimSuffix(cmd.ProcessState.String()+", "+string(first), ", ")
 	}()
 	return c, nil
 }
 
-func (c *child) crash(patience time.Duration) error {
+func (c *child) reaped() bool {
 	select {
-	case obituary := <-c.obituary:
-		return fmt.Errorf("it crashed (%s)", obituary)
-	case <-time.After(patience):
+	case <-c.gone:
+		return true
+	case <-time.After(reapWait):
+		return false
+	}
+}
+
+func (c *child) crash() error {
+	if !c.reaped() {
 		return errors.New("it crashed")
 	}
+	return fmt.Errorf("it crashed (%s)", c.obituary)
 }
 
 func (c *child) discard() {
 	_ = c.process.Kill() // it may have ended already
 	_ = c.answers.Close()
+	c.reaped()
 }
