@@ -1,0 +1,45 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/muster/muster/client/isolate"
+	"github.com/muster/muster/structs"
+	"github.com/muster/muster/structs/view"
+)
+
+// isolationFindings are notes, because a client works without any of it.
+func isolationFindings() []view.Finding {
+	lacking, err := tryIsolation()
+	if err != nil {
+		return []view.Finding{{What: fmt.Sprintf("cgroups could not be tried: %v", err), Serious: true}}
+	}
+	var found []view.Finding
+	for _, lack := range lacking {
+		found = append(found, view.Finding{What: fmt.Sprintf("the kernel cannot enforce %s here: %s", lack.What, lack.Why)})
+	}
+	if len(found) > 0 {
+		found[len(found)-1].Fix = "run the client as root in a cgroup of its own, as under `systemd-run --scope -p Delegate=yes`"
+	}
+	if os.Geteuid() != 0 {
+		found = append(found, view.Finding{What: "a client that is not root is given only its own account's work"})
+	}
+	return found
+}
+
+// tryIsolation makes the cgroups that a client would, and removes them.
+func tryIsolation() ([]structs.Unenforced, error) {
+	folder, err := os.MkdirTemp("", "muster-doctor-")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(folder)
+	tree, err := isolate.NewTree(filepath.Join(folder, "layout"), os.Getpid())
+	if tree == nil {
+		return nil, err
+	}
+	return tree.Unenforced, errors.Join(err, tree.Close())
+}
