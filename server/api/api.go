@@ -29,6 +29,7 @@ type Config struct {
 
 // Nodes is what the leader knows of its nodes outside the replicated state.
 type Nodes interface {
+	// OpenLog streams a log until the context ends.
 	OpenLog(context.Context, structs.NodeID, wire.LogRequest) (io.ReadCloser, error)
 	Usage(structs.NodeID, structs.AllocID) (structs.Usage, bool)
 }

@@ -58,7 +58,7 @@ func (x *exchange) seekLeader(patience time.Duration) error {
 	defer cancel()
 	for {
 		changed := node.Changed()
-		term, address, err := node.WaitLeader(ctx)
+		term, address, err := awaitLeader(ctx, node)
 		switch {
 		case err != nil:
 			return errNoLeader
@@ -77,6 +77,25 @@ func (x *exchange) seekLeader(patience time.Duration) error {
 		case <-time.After(retryPause):
 		case <-ctx.Done():
 			return errNoLeader
+		}
+	}
+}
+
+// awaitLeader returns this server's term, or else the leader's address once gossip
+// has brought it.
+func awaitLeader(ctx context.Context, node *consensus.Node) (*consensus.Term, string, error) {
+	for {
+		changed := node.Changed()
+		if term, _, err := node.WaitLeader(ctx); term != nil || err != nil {
+			return term, "", err
+		}
+		if _, address := node.Leader(); strings.Contains(address, ":") {
+			return nil, address, nil
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return nil, "", ctx.Err()
 		}
 	}
 }
@@ -123,14 +142,11 @@ func (x *exchange) leaderLost() error {
 // long request must, since a deposed leader may never hear of another change.
 func (x *exchange) whileLeading() (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(x.r.Context())
-	go func(deposed <-chan struct{}) {
-		select {
-		case <-deposed:
-			cancel(errNoLeader)
-		case <-ctx.Done():
-		}
-	}(x.term.Done())
-	return ctx, func() { cancel(nil) }
+	release := context.AfterFunc(x.term.Context(), func() { cancel(errNoLeader) })
+	return ctx, func() {
+		release()
+		cancel(nil)
+	}
 }
 
 // tellServers lets the caller go straight to the leader next time, and find the

@@ -3,6 +3,7 @@ package api
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math"
@@ -51,7 +52,6 @@ func getLogs(x *exchange) error {
 		return logProblem(x.State.Ledger(alloc.Node).Node, err)
 	}
 	defer log.Close()
-	defer context.AfterFunc(ctx, func() { _ = log.Close() })()
 
 	exact := url.Values{"task": {job.Spec.Tasks[alloc.Task].Name}, "index": {strconv.Itoa(alloc.Index)}, "attempt": {strconv.Itoa(alloc.Attempt)}}
 	x.w.Header().Set("Content-Location", jobPath(job)+"/logs?"+exact.Encode())
@@ -93,13 +93,15 @@ func (x *exchange) findAttempt(ctx context.Context, task string, index, attempt 
 
 // logProblem says why a node did not give a log. Only a 503 is worth retrying.
 func logProblem(node *structs.Node, err error) error {
-	switch {
+	switch _, refused := errors.AsType[wire.Refused](err); {
 	case node.Presence == structs.NodeRemoved:
 		return problem(http.StatusGone, "the log was on node %s, which has been removed", node.Name)
 	case node.Presence == structs.NodeDown:
 		return problem(http.StatusBadGateway, "the log is on node %s, which is down: it can be read once that is back", node.Name)
+	case refused:
+		return problem(http.StatusNotFound, "node %s cannot give the log: %v", node.Name, err)
 	default:
-		return problem(http.StatusServiceUnavailable, "the log is on node %s, which cannot give it just now: %v", node.Name, err)
+		return problem(http.StatusServiceUnavailable, "the log is on node %s, which is not connected just now: try again shortly", node.Name)
 	}
 }
 
