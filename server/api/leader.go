@@ -142,11 +142,14 @@ func (x *exchange) leaderLost() error {
 // long request must, since a deposed leader may never hear of another change.
 func (x *exchange) whileLeading() (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancelCause(x.r.Context())
-	release := context.AfterFunc(x.term.Context(), func() { cancel(errNoLeader) })
-	return ctx, func() {
-		release()
-		cancel(nil)
-	}
+	go func(deposed <-chan struct{}) {
+		select {
+		case <-deposed:
+			cancel(errNoLeader)
+		case <-ctx.Done():
+		}
+	}(x.term.Done())
+	return ctx, func() { cancel(nil) }
 }
 
 // tellServers lets the caller go straight to the leader next time, and find the
