@@ -159,10 +159,10 @@ func TestDefaultsComeFromTheSmallestNodeThatCouldRunIt(t *testing.T) {
 	}
 }
 
-func TestWorkersThatAllWantOneNodeKeepTheOrder(t *testing.T) {
+func TestWorkersKeepTheOrderOnAFullCluster(t *testing.T) {
 	c := newCluster(t, 8)
-	c.addNodes(1, 512, 0, "")
-	const jobs, room = 1000, 512
+	const jobs, room = 1500, 1000
+	c.addNodes(room, 1, 0, "")
 	for i := range jobs { // no two neighbours share a shape, and the last are the most urgent
 		c.submit(job{Priority: new(i / room * 90)}, task{Memory: structs.Bytes(1+i%7) * 64 * structs.MiB})
 	}
@@ -172,7 +172,7 @@ func TestWorkersThatAllWantOneNodeKeepTheOrder(t *testing.T) {
 			t.Fatalf("job %d: placed is not %v", job.ID, want)
 		}
 	}
-	if stats := c.scheduler.Stats(); stats.Proposed == 0 || c.refused > 0 {
+	if stats := c.scheduler.Stats(); stats.Conflicts == 0 || c.refused > 0 {
 		t.Errorf("%+v, and the state refused %d", stats, c.refused)
 	}
 }
@@ -189,10 +189,12 @@ func TestWhatFitsIsPlaced(t *testing.T) {
 	})
 	rapid.Check(t, func(t *rapid.T) {
 		c := newCluster(t, rapid.SampledFrom([]int{1, 8}).Draw(t, "workers"))
+		// Enough small nodes for the workers to take part.
+		c.addNodes(rapid.SampledFrom([]int{0, 256}).Draw(t, "small nodes"), 1, 0, "")
 		for range 3 {
 			c.addNodes(rapid.IntRange(0, 25).Draw(t, "nodes"), rapid.IntRange(1, 16).Draw(t, "size"),
 				rapid.IntRange(0, 4).Draw(t, "gpus"), rapid.SampledFrom([]string{"A", "B"}).Draw(t, "model"))
-			for _, request := range rapid.SliceOfN(anyTask, 20, 60).Draw(t, "tasks") {
+			for _, request := range rapid.SliceOfN(anyTask, 20, 100).Draw(t, "tasks") {
 				c.submit(job{}, request)
 			}
 			c.end(structs.JobID(rapid.IntRange(1, 20).Draw(t, "ends")), structs.ReasonNodeLost, 0)

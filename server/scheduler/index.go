@@ -94,21 +94,18 @@ func (x *index) replace(before, after entry) {
 	}
 }
 
-// first returns the first entry of from's class at or after from.
-func (x *index) first(from entry) (found entry) {
-	x.tree.Ascend(from, func(e entry) bool {
-		if e.class == from.class {
-			found = e
-		}
-		return false
-	})
-	return found
+// stripe is one of several like parts of the fleet. The zero value is all of it.
+type stripe struct{ number, of uint32 }
+
+func (s stripe) has(id structs.NodeID) bool {
+	// Fibonacci hashing, so that no pattern in the order of joining skews a stripe.
+	return uint32(uint64(uint32(id)*0x9e3779b9)*uint64(s.of)>>32) == s.number
 }
 
-// gather appends the fullest nodes of a class whose totals hold s. It stops at
-// width of them, and gives up on a shelf after width misses; complete says that
-// it did neither.
-func (x *index) gather(into []entry, class int32, s *fit.Shape, width int) (_ []entry, complete bool) {
+// gather appends the fullest nodes of a class and stripe whose totals hold s. It
+// stops at width of them, and gives up on a shelf after width misses; complete says
+// that it did neither.
+func (x *index) gather(into []entry, class int32, part stripe, s *fit.Shape, width int) (_ []entry, complete bool) {
 	need := free{s.GPUs, s.CPUs, s.Memory}.slack()
 	limit := len(into) + width
 	complete = true
@@ -120,6 +117,8 @@ func (x *index) gather(into []entry, class int32, s *fit.Shape, width int) (_ []
 			case e.class != class:
 			case enough != e.slack:
 				from, more = enough, true
+			case !part.has(e.id):
+				return true
 			case len(into) == limit:
 				complete = false
 			case freeOf(e.ledger).holds(s):

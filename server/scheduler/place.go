@@ -9,9 +9,9 @@ import (
 // placer places one run after another on an index. The applier has one, and so has
 // each worker.
 type placer struct {
-	index     *index
-	record    func(entry)    // if set, hears of each entry that it changes
-	firstNode structs.NodeID // where to start among equally good nodes
+	index  *index
+	record func(entry) // if set, hears of each entry that it changes
+	stripe stripe      // where it looks
 
 	view    *fsm.State
 	placed  map[taskOnNode]int // beyond view, for tasks with a limit per node

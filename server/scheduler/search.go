@@ -26,42 +26,21 @@ func (p *placer) search(avoid structs.NodeID) (choice, bool) {
 	}
 }
 
-// gather fills candidates, and reports whether they are all that could fit.
+// gather fills candidates, and reports whether that was the last look.
 func (p *placer) gather() (complete bool) {
 	sh := p.run.shape
 	p.candidates, complete = p.candidates[:0], true
 	for class, wanted := range sh.classes {
 		if wanted {
 			var all bool
-			p.candidates, all = p.index.gather(p.candidates, int32(class), sh.Shape, p.width)
+			p.candidates, all = p.index.gather(p.candidates, int32(class), p.stripe, sh.Shape, p.width)
 			complete = complete && all
 		}
 	}
 	slices.SortStableFunc(p.candidates, func(a, b entry) int { return cmp.Compare(a.slack, b.slack) })
 	p.width = min(p.width*widening, p.index.tree.Len()+1)
-	if p.firstNode != 0 && !complete {
-		p.spreadTies()
-	}
-	return complete
-}
-
-// spreadTies sends a worker to its own part of the fleet where candidates have
-// equals there, so that workers seldom propose the same node.
-func (p *placer) spreadTies() {
-	spread := make([]entry, 0, len(p.candidates))
-	var previous entry
-	for _, e := range p.candidates {
-		from := entry{class: e.class, slack: e.slack, id: p.firstNode}
-		if previous.ledger != nil && previous.class == e.class && previous.slack == e.slack {
-			from.id = previous.id + 1
-		}
-		if tie := p.index.first(from); tie.ledger != nil && tie.slack == e.slack {
-			spread, previous = append(spread, tie), tie
-		} else if e.id < p.firstNode {
-			spread = append(spread, e)
-		}
-	}
-	p.candidates = spread
+	// What a worker does not find soon, it leaves to the applier.
+	return complete || p.stripe != (stripe{}) && p.width > firstWidth*widening
 }
 
 // compare takes the best of the first few candidates that fit out of the list,

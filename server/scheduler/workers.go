@@ -1,24 +1,26 @@
 package scheduler
 
-import (
-	"github.com/muster/muster/fsm"
-	"github.com/muster/muster/structs"
+import "github.com/muster/muster/fsm"
+
+const (
+	// minRunsPerWorker is about where a worker starts to pay for its copy of the
+	// index. A run costs one search, however many instances it has.
+	minRunsPerWorker = 16
+	// minNodesPerWorker keeps the best node of a stripe nearly as good as the best
+	// of all.
+	minNodesPerWorker = 128
 )
 
-// minRunsPerWorker is about where a worker starts to pay for its copy of the
-// index. A run costs one search, however many instances it has.
-const minRunsPerWorker = 16
-
 // propose has the workers plan the runs ahead of the applier. Each takes a share,
-// on its own snapshot of the index, and sees only its own placements.
+// on its own snapshot of the index, and sees only its own placements. Each also
+// keeps to its own stripe of nodes: a best fit would send them all to the same few.
 func (s *Scheduler) propose(runs []*run) {
-	workers := min(len(s.workers), len(runs)/minRunsPerWorker)
+	workers := min(len(s.workers), len(runs)/minRunsPerWorker, s.nodes.index.tree.Len()/minNodesPerWorker)
 	if workers < 2 {
 		return
 	}
 	for i, worker := range s.workers[:workers] {
-		worker.index = s.nodes.index.snapshot()
-		worker.firstNode = structs.NodeID(i * len(s.nodes.entries) / workers)
+		worker.index, worker.stripe = s.nodes.index.snapshot(), stripe{uint32(i), uint32(workers)}
 	}
 	s.parallel(workers, func(i int) {
 		worker := s.workers[i]
