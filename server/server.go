@@ -5,7 +5,6 @@ package server
 import (
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -159,17 +158,6 @@ func (s *Server) serve(self *identity.Server) {
 	s.running.Go(func() { s.serveNodes(ctx) })
 	if s.dir.path != "" {
 		s.running.Go(func() { s.keepAdminCurrent(ctx) })
-	}
-}
-
-func (s *Server) serveNodes(ctx context.Context) {
-	for {
-		conn, err := s.port.Nodes.Accept()
-		if err != nil {
-			return
-		}
-		peer := identity.PeerOf(new(conn.(*tls.Conn).ConnectionState()))
-		s.running.Go(func() { s.dispatcher.Serve(ctx, conn, structs.AgentID(peer.ID)) })
 	}
 }
 

@@ -29,15 +29,12 @@ func (n *Node) Leader() (name, address string) {
 // server, and otherwise the leader's address.
 func (n *Node) WaitLeader(ctx context.Context) (term *Term, address string, err error) {
 	for {
+		changed := n.Changed()
 		if term := n.Term(); term != nil {
 			return term, "", nil
 		}
-		changed := n.Changed()
 		if recorded, id := n.raft.LeaderWithID(); id != "" && id != n.id {
 			return nil, string(recorded), nil
-		}
-		if n.Term() != nil {
-			continue
 		}
 		select {
 		case <-changed:
@@ -124,26 +121,4 @@ func (n *Node) lead(ctx context.Context) {
 	<-term.Done()
 	n.announce()
 	duties.Wait()
-}
-
-// handOver spares the others the wait for an election. Raft's own choice of a
-// successor may be a server that is down.
-func (n *Node) handOver() {
-	for _, voter := range n.voters() {
-		if voter.ID == n.id {
-			continue
-		}
-		if _, err := n.peers.status(context.Background(), voter.ID); err != nil {
-			continue
-		}
-		if n.raft.LeadershipTransferToServer(voter.ID, voter.Address).Error() != nil {
-			continue
-		}
-		// The successor may need this server's vote.
-		ctx, cancel := context.WithTimeout(context.Background(), electionTimeout)
-		defer cancel()
-		for n.raft.Leader() == "" && pause(ctx, commitTimeout/4) {
-		}
-		return
-	}
 }

@@ -73,6 +73,7 @@ type Node struct {
 	health atomic.Pointer[autopilot.State] // only while leading
 
 	started chan struct{} // closed once raft is set
+	hangUps chan struct{} // has a value after another server's connection ends
 	halted  context.Context
 	halt    context.CancelCauseFunc
 	stop    context.CancelFunc
@@ -88,7 +89,7 @@ func Open(config Config) (*Node, error) {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	machine := fsm.New()
 	n := &Node{config: config, feed: newFeed(machine.Snapshot()), started: make(chan struct{}), changed: make(chan struct{})}
-	n.growth.due = make(chan struct{}, 1)
+	n.growth.due, n.hangUps = make(chan struct{}, 1), make(chan struct{}, 1)
 	n.growth.limit.Store(config.SnapshotBytes)
 	n.halted, n.halt = context.WithCancelCause(context.Background())
 	ctx, stop := context.WithCancel(n.halted)
@@ -108,6 +109,7 @@ func Open(config Config) (*Node, error) {
 	if n.gossip != nil {
 		n.peers.serve()
 		n.running.Go(func() { n.seek(ctx) })
+		n.running.Go(func() { n.replaceCrashedLeaders(ctx, transport) })
 	}
 	return n, nil
 }

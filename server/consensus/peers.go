@@ -80,16 +80,17 @@ func (p *peers) dial(ctx context.Context, id raft.ServerID, protocol string) (ne
 		conn.Close()
 		return nil, fmt.Errorf("another server is now at %s", address)
 	}
-	return &ownedConn{conn, context.AfterFunc(p.ctx, func() { conn.Close() })}, nil
+	disown := context.AfterFunc(p.ctx, func() { conn.Close() })
+	return &hookedConn{conn, func() { disown() }}, nil
 }
 
-type ownedConn struct {
+type hookedConn struct {
 	net.Conn
-	disown func() bool
+	onClose func()
 }
 
-func (c *ownedConn) Close() error {
-	c.disown()
+func (c *hookedConn) Close() error {
+	c.onClose()
 	return c.Conn.Close()
 }
 

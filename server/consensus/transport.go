@@ -68,6 +68,15 @@ func (s streams) Dial(id raft.ServerAddress, timeout time.Duration) (net.Conn, e
 	return s.node.peers.dial(ctx, raft.ServerID(id), listen.RaftProtocol)
 }
 
+// Accept reports the end of each connection, which may be the end of the leader.
+func (s streams) Accept() (net.Conn, error) {
+	conn, err := s.Listener.Accept()
+	if err != nil {
+		return nil, err
+	}
+	return &hookedConn{conn, func() { nudge(s.node.hangUps) }}, nil
+}
+
 // Addr is the address that Raft tells the others.
 func (s streams) Addr() net.Addr { return advertised(s.node.config.Address) }
 
