@@ -99,3 +99,17 @@ func Unmarshal(data []byte, into any) (rest []byte, err error) {
 	}
 	return data[decoder.NumBytesRead():], nil
 }
+
+// Load decodes a record that was made by appending a format's version and then
+// one value.
+func (f Format) Load(data []byte, into any) error {
+	var version Version
+	data, err := Unmarshal(data, &version)
+	if err == nil {
+		err = f.Check(version)
+	}
+	if err == nil {
+		_, err = Unmarshal(data, into)
+	}
+	return err
+}
