@@ -13,6 +13,7 @@ import (
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"github.com/NVIDIA/go-nvml/pkg/nvml/mock"
 	"github.com/NVIDIA/go-nvml/pkg/nvml/mock/dgxa100"
+	nvmock "github.com/NVIDIA/go-nvml/pkg/nvml/mock/server"
 
 	"github.com/muster/muster/nodeenv/nvidia"
 	"github.com/muster/muster/nodeenv/probe"
@@ -66,7 +67,7 @@ func pciInfo(address string) nvml.PciInfo {
 }
 
 // newMock adds to NVIDIA's mock of a DGX A100 what that leaves out.
-func newMock(orders tree) *dgxa100.Server {
+func newMock(orders tree) *nvmock.Server {
 	server := dgxa100.New()
 	server.InitFunc = func() nvml.Return {
 		if orders.has("mismatch") {
@@ -75,7 +76,7 @@ func newMock(orders tree) *dgxa100.Server {
 		return nvml.SUCCESS
 	}
 	for i, handle := range server.Devices {
-		card := handle.(*dgxa100.Device)
+		card := handle.(*nvmock.Device)
 		card.UUID, card.Minor, card.PciBusID = testUUID(i), mockMinors[i], mockAddress(i)
 		card.GetPciInfoFunc = func() (nvml.PciInfo, nvml.Return) { return pciInfo(card.PciBusID), nvml.SUCCESS }
 		answerNothing(&card.Device)
@@ -101,7 +102,7 @@ func answerNothing(d *mock.Device) {
 	d.GetTotalEnergyConsumptionFunc = func() (uint64, nvml.Return) { return 0, no }
 }
 
-func obey(card *dgxa100.Device, orders tree, name string) {
+func obey(card *nvmock.Device, orders tree, name string) {
 	status := func() nvml.Return {
 		switch {
 		case orders.has(name + ".lost"):
@@ -138,7 +139,7 @@ func obey(card *dgxa100.Device, orders tree, name string) {
 }
 
 // split gives a card GPU instance 1 with one compute instance, and 2 with two.
-func split(card *dgxa100.Device, lastIsDestroyed bool) {
+func split(card *nvmock.Device, lastIsDestroyed bool) {
 	card.MigMode = nvml.DEVICE_MIG_ENABLE
 	card.GetMaxMigDeviceCountFunc = func() (int, nvml.Return) { return 7, nvml.SUCCESS }
 	card.GetMigDeviceHandleByIndexFunc = func(index int) (nvml.Device, nvml.Return) {

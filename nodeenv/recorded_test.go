@@ -15,6 +15,7 @@ import (
 
 	"github.com/NVIDIA/go-nvml/pkg/nvml"
 	"github.com/NVIDIA/go-nvml/pkg/nvml/mock/dgxa100"
+	nvmock "github.com/NVIDIA/go-nvml/pkg/nvml/mock/server"
 
 	"github.com/muster/muster/nodeenv/nvidia"
 	"github.com/muster/muster/structs"
@@ -42,7 +43,7 @@ func (r recording) library(t *testing.T) nvml.Interface {
 	server := newMock(tree(t.TempDir()))
 	server.Devices = server.Devices[:1]
 	server.DriverVersion, _ = replay[string](r, "SystemGetDriverVersion")
-	card := server.Devices[0].(*dgxa100.Device)
+	card := server.Devices[0].(*nvmock.Device)
 	address, _ := replay[string](r, "GetPciInfo.BusId")
 	card.PciBusID = address[4:]
 	card.GetUUIDFunc = func() (string, nvml.Return) { return replay[string](r, "GetUUID") }
@@ -120,7 +121,7 @@ func linkScores(t *testing.T, links [][]int, level func(a, b int) nvml.GpuTopolo
 			return nvml.NVLINK_DEVICE_TYPE_GPU, nvml.SUCCESS
 		}
 		card.GetTopologyCommonAncestorFunc = func(peer nvml.Device) (nvml.GpuTopologyLevel, nvml.Return) {
-			return level(i, peer.(*dgxa100.Device).Index), nvml.SUCCESS
+			return level(i, peer.(*nvmock.Device).Index), nvml.SUCCESS
 		}
 		server.Devices = append(server.Devices, card)
 	}

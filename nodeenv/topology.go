@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/muster/muster/structs"
 )
@@ -49,7 +50,7 @@ func (m *Machine) readNUMA() {
 		m.assumeOneNode()
 		return
 	}
-	gpuMemory := m.root.nvidiaMemoryNodes()
+	gpuMemory := sync.OnceValue(m.root.nvidiaMemoryNodes) // few machines need the driver asked
 	left := m.Hardware.CPUs
 	var kept []int
 	var nodes []structs.NUMANode
@@ -63,7 +64,7 @@ func (m *Machine) readNUMA() {
 			Distances: parseDistances(folder.text("distance"), len(ids)),
 		}
 		left = left.Minus(listed)
-		if !slices.Contains(gpuMemory, node.ID) {
+		if !listed.IsZero() || !slices.Contains(gpuMemory(), node.ID) {
 			kept = append(kept, i)
 			// Memory with no CPUs beside it belongs to a device, or is a slower tier.
 			if !listed.IsZero() {
