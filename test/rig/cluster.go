@@ -237,5 +237,5 @@ func (c *Cluster) Close() error {
 			errs = append(errs, fmt.Errorf("%w%s", err, Logs([]*Process{process})))
 		}
 	}
-	return errors.Join(append(errs, os.RemoveAll(c.Dir))...)
+	return errors.Join(append(errs, endKeepers(c.Dir), os.RemoveAll(c.Dir))...)
 }

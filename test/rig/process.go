@@ -76,6 +76,7 @@ const stopPatience = 30 * time.Second
 // Stop asks the process to end, and reports an exit that was not clean.
 func (p *Process) Stop() error {
 	p.Signal(syscall.SIGTERM)
+	p.Signal(syscall.SIGCONT) // a test may have left it stopped
 	select {
 	case <-p.exited:
 	case <-time.After(stopPatience):
