@@ -46,7 +46,7 @@ func TestMain(m *testing.M) {
 
 // node is a machine with a test in the place of its agent.
 type node struct {
-	*testing.T
+	testing.TB
 	*Machine
 	config Config
 	found  *nodeenv.Machine
@@ -58,7 +58,7 @@ type node struct {
 }
 
 // openFolder makes a folder that other accounts can reach, unlike t.TempDir.
-func openFolder(t *testing.T, mode os.FileMode) string {
+func openFolder(t testing.TB, mode os.FileMode) string {
 	folder, err := os.MkdirTemp("", "muster-test-")
 	must(t, errors.Join(err, os.Chmod(folder, mode)))
 	t.Cleanup(func() { must(t, launch.Remove(folder)) })
@@ -72,9 +72,9 @@ func must(t testing.TB, err error) {
 	}
 }
 
-func newNode(t *testing.T, adjust ...func(*node)) *node {
+func newNode(t testing.TB, adjust ...func(*node)) *node {
 	t.Helper()
-	n := &node{T: t, work: openFolder(t, 0o777)}
+	n := &node{TB: t, work: openFolder(t, 0o777)}
 	// The path is too long for a socket's.
 	n.config = Config{Name: "n1", DataDir: filepath.Join(openFolder(t, 0o711), strings.Repeat("d", 110)), Logger: slog.New(slog.DiscardHandler)}
 	n.found = discover(t)
@@ -104,16 +104,15 @@ func (n *node) cleanUp() {
 	}
 	n.open()
 	for key := range n.runs {
-		n.Do(agent.Orders{Kill: []agent.Stop{{Key: key, Reason: structs.ReasonCancelled}}})
-		n.end(key)
+		n.kill(key)
 	}
 	layout := n.layout()
 	must(n, n.Close())
 	n.gone(layout.Keeper)
-	checkRemoved(n.T, layout)
+	checkRemoved(n.TB, layout)
 }
 
-func checkRemoved(t *testing.T, layout isolate.Layout) {
+func checkRemoved(t testing.TB, layout isolate.Layout) {
 	t.Helper()
 	for _, parent := range layout.Parents {
 		if _, err := os.Stat(parent); err == nil {
@@ -122,7 +121,7 @@ func checkRemoved(t *testing.T, layout isolate.Layout) {
 	}
 }
 
-func (n *node) layout() isolate.Layout { return readLayout(n.T, n.config.DataDir) }
+func (n *node) layout() isolate.Layout { return readLayout(n.TB, n.config.DataDir) }
 
 func (n *node) renew(length structs.Duration) { n.Do(agent.Orders{Lease: n.Uptime().Add(length)}) }
 
@@ -224,10 +223,10 @@ func (n *node) log(key agent.Key, follow bool) map[view.LogStream]string {
 	n.Helper()
 	stream, err := n.OpenLog(n.Context(), wire.LogRequest{Epoch: key.Epoch, Alloc: key.Alloc, Follow: follow})
 	must(n, err)
-	return readLog(n.T, stream)
+	return readLog(n.TB, stream)
 }
 
-func readLog(t *testing.T, stream io.ReadCloser) map[view.LogStream]string {
+func readLog(t testing.TB, stream io.ReadCloser) map[view.LogStream]string {
 	t.Helper()
 	defer stream.Close()
 	text := map[view.LogStream]string{}

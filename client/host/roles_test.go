@@ -26,13 +26,13 @@ var thisMachine = sync.OnceValues(func() (*nodeenv.Machine, error) {
 })
 
 // discover returns a copy whose fields a test can replace.
-func discover(t *testing.T) *nodeenv.Machine {
+func discover(t testing.TB) *nodeenv.Machine {
 	found, err := thisMachine()
 	must(t, err)
 	return new(*found)
 }
 
-func readLayout(t *testing.T, dataDir string) (layout isolate.Layout) {
+func readLayout(t testing.TB, dataDir string) (layout isolate.Layout) {
 	t.Helper()
 	data, err := os.ReadFile(filepath.Join(dataDir, "keeper", "cgroups"))
 	must(t, err)
@@ -40,7 +40,7 @@ func readLayout(t *testing.T, dataDir string) (layout isolate.Layout) {
 	return layout
 }
 
-func self(t *testing.T) string {
+func self(t testing.TB) string {
 	path, err := os.Executable()
 	must(t, err)
 	return path

@@ -164,7 +164,7 @@ func TestSamplesMeasureLiveRuns(t *testing.T) {
 	n := newNode(t)
 	key := n.start("", command(self(t), "hog", "64"))
 	n.await("it uses its memory", func() bool { return n.samples[key].Memory >= 64*structs.MiB })
-	n.Do(agent.Orders{Kill: []agent.Stop{{Key: key, Reason: structs.ReasonCancelled}}})
+	n.kill(key)
 	if usage := n.wantEnd(key, structs.ReasonCancelled, 137).Usage; usage.MemoryPeak < 64*structs.MiB || usage.MemoryPeak > 256*structs.MiB || usage.CPUTime <= 0 {
 		t.Errorf("its final usage is %+v", usage)
 	}
