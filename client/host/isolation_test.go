@@ -77,12 +77,16 @@ func TestOverItsMemoryEndsTheWholeTask(t *testing.T) {
 
 func TestPageCacheIsNotUse(t *testing.T) {
 	t.Parallel()
-	n := newNode(t)
 	var disk unix.Statfs_t
-	if must(t, unix.Statfs(n.work, &disk)); disk.Type == unix.TMPFS_MAGIC {
-		t.Skip("files in the temporary folder are memory, and no cache")
+	if unix.Statfs("/var/tmp", &disk) != nil || disk.Type == unix.TMPFS_MAGIC {
+		testenv.Missing(t, "it needs /var/tmp on a disk")
 	}
-	key := n.start(`dd if=/dev/zero of=data bs=1M count=48 conv=fsync`, memory(128*structs.MiB))
+	n := newNode(t)
+	data, err := os.CreateTemp("/var/tmp", "muster-test-")
+	must(t, err)
+	defer data.Close()
+	defer os.Remove(data.Name())
+	key := n.start(`dd if=/dev/zero bs=1M count=48 conv=fsync of=`+data.Name(), memory(128*structs.MiB))
 	if peak := n.wantEnd(key, structs.ReasonExit, 0).Usage.MemoryPeak; peak > 24*structs.MiB {
 		t.Errorf("writing a file counted as %v of memory", peak.Rounded())
 	}
