@@ -1,26 +1,22 @@
 package consensus
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
-	"slices"
 	"syscall"
 	"time"
 
 	"github.com/hashicorp/raft"
+	autopilot "github.com/hashicorp/raft-autopilot"
 )
 
 // Raft replaces a leader after a silence, which must be long enough not to be
 // mistaken for a busy machine. This file has the two cases that need no waiting.
 
-const (
-	// turnInterval keeps the survivors from standing at once and splitting the vote.
-	turnInterval = 100 * time.Millisecond
-	// A dying process closes its sockets one by one, so its port may outlast a
-	// connection by a moment.
-	closingTime = 5 * time.Millisecond
-)
+// closingTime lets a dying process close its port, as well as its connections.
+const closingTime = 5 * time.Millisecond
 
 // handOver passes the leadership to a server that is up. Raft's own choice of a
 // successor may be one that is down.
@@ -52,22 +48,30 @@ func (n *Node) replaceCrashedLeaders(ctx context.Context, transport raft.Transpo
 		case <-ctx.Done():
 			return
 		}
+		term := n.raft.CurrentTerm()
 		_, leader := n.raft.LeaderWithID()
 		if leader == "" || leader == n.id || !pause(ctx, closingTime) || !refusesConnections(ctx, n.addressOf(leader)) {
 			continue
 		}
-		survivors := slices.DeleteFunc(n.voters(), func(voter raft.Server) bool { return voter.ID == leader })
-		turn := slices.IndexFunc(survivors, func(voter raft.Server) bool { return voter.ID == n.id })
-		if turn < 0 || !pause(ctx, time.Duration(turn)*turnInterval) {
-			continue
-		}
-		// Those before it may be down, or have had too short a log to win.
-		if _, now := n.raft.LeaderWithID(); now == leader || now == "" {
+		if n.heir(ctx) == n.id && n.raft.CurrentTerm() == term {
 			// This is the message with which a leader hands over. If it is lost, Raft's timeout remains.
 			request := raft.TimeoutNowRequest{RPCHeader: raft.RPCHeader{ProtocolVersion: raft.ProtocolVersionMax}}
 			_ = transport.TimeoutNow(n.id, transport.LocalAddr(), &request, &raft.TimeoutNowResponse{})
 		}
 	}
+}
+
+// heir is the first of the voters that are up and have the newest log. The survivors
+// agree on it, so only one stands, and none has a reason to refuse it a vote.
+func (n *Node) heir(ctx context.Context) (heir raft.ServerID) {
+	var best autopilot.ServerStats
+	for _, voter := range n.voters() {
+		status, err := n.peers.status(ctx, voter.ID)
+		if log := status.Stats; err == nil && cmp.Or(cmp.Compare(log.LastTerm, best.LastTerm), cmp.Compare(log.LastIndex, best.LastIndex)) > 0 {
+			heir, best = voter.ID, log
+		}
+	}
+	return heir
 }
 
 func refusesConnections(ctx context.Context, address string) bool {
