@@ -3,6 +3,7 @@ package api
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"net/url"
 	"sync"
@@ -29,7 +30,7 @@ type exchange struct {
 	content, body []byte
 
 	term      *consensus.Term // nil unless this server answers as the leader
-	committed bool
+	committed bool            // a command of this request has been through the log
 	// Reader has the caller, and the state in which they were last authorized.
 	query.Reader
 }
@@ -52,7 +53,7 @@ func (a *API) serve(w http.ResponseWriter, r *http.Request, route *route, knownP
 	if err == nil {
 		return
 	}
-	if r.Context().Err() != nil {
+	if r.Context().Err() != nil && !errors.Is(err, errUncertain) {
 		err = problem(http.StatusServiceUnavailable, "this server is stopping") // or the caller has gone, and will not hear
 	}
 	refusal := asProblem(err)

@@ -116,6 +116,18 @@ func TestPatienceEndsWithTheServersOwnWords(t *testing.T) {
 	}
 }
 
+func TestALogThatAlwaysBreaksIsGivenUp(t *testing.T) {
+	self := newIdentity()
+	client := connect(t, self, serve(t, self, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Location", r.URL.Path)
+		fmt.Fprint(w, "short")
+	}))
+	client.Patience = 50 * time.Millisecond
+	if _, err := Collect(client.Logs(t.Context(), "1", LogOptions{})); !strings.Contains(fmt.Sprint(err), "the log broke off") {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestALeaderThatCannotBeDialledIsReachedThroughAFollower(t *testing.T) {
 	self, leader := newIdentity(), closedPort(t)
 	var calls atomic.Int32

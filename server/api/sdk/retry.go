@@ -31,6 +31,7 @@ func (c *Client) send(ctx context.Context, r *request, wait *backoff, read func(
 	for {
 		var failures round
 		for _, address := range c.servers.list() {
+			began := time.Now()
 			response, err := c.roundTrip(ctx, address, r)
 			if err == nil {
 				err = read(response)
@@ -43,6 +44,9 @@ func (c *Client) send(ctx context.Context, r *request, wait *backoff, read func(
 				return context.Cause(ctx)
 			case !retriable(err):
 				return err
+			}
+			if r.slow && time.Since(began) > 2*answerTimeout {
+				wait.progressed() // no failure takes this long to show, so it was working in silence
 			}
 			failures.add(address, err, c.servers.everReached())
 		}

@@ -89,7 +89,6 @@ func (c *Client) Logs(ctx context.Context, job string, options LogOptions) iter.
 			if err := r.moveTo(response.Header.Get("Content-Location")); err != nil {
 				return err
 			}
-			wait.progressed()
 			var chunk view.LogChunk
 			for body := bufio.NewReader(response.Body); ; {
 				if err := chunk.Read(body); err != nil {
@@ -99,6 +98,7 @@ func (c *Client) Logs(ctx context.Context, job string, options LogOptions) iter.
 				if chunk.Stream == view.LogEnd || !yield(chunk, nil) {
 					return nil
 				}
+				wait.progressed()
 				if chunk.Next > 0 {
 					rest.Offset, rest.Tail = chunk.Next, 0
 				}
