@@ -78,7 +78,7 @@ func (n *nomad) startServer(name string) error {
 	if err := errors.Join(err, os.WriteFile(path, config.Bytes(), 0o600)); err != nil {
 		return err
 	}
-	server := &rig.Process{Name: name, Dir: n.dir, Argv: []string{n.options.nomad, "agent", "-config", path}, Env: []string{"GOGC=400"}}
+	server := &rig.Process{Name: name, Dir: n.dir, Argv: []string{n.nomad, "agent", "-config", path}, Env: []string{"GOGC=400"}}
 	if err := server.Start(); err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ func TestTasks(t *testing.T) {
 	c.addNode(t, "n1")
 	for name, story := range map[string]func(*user){
 		"streams and exit code": streamsAndExitCode,
+		"measured use":          measuredUse,
 		"over its memory":       overItsMemory,
 		"missing command":       missingCommand,
 		"forks a daemon":        forksADaemon,
@@ -38,15 +39,20 @@ func streamsAndExitCode(u *user) {
 		u.t.Errorf("stdout should be the task's alone: %v", o)
 	}
 	expectText(u.t, "stderr", o.stderr, "remark\n")
-	s := u.expectStory("streams", "job failed", "main.0#1 failed exit 3")
-	if usage := s.Allocations[0].Usage; usage == nil || usage.CPUSeconds <= 0 || usage.MemoryPeakBytes <= 0 {
-		u.t.Errorf("the measured use is %+v", usage)
+	u.expectStory("streams", "job failed", "main.0#1 failed exit 3")
+}
+
+func measuredUse(u *user) {
+	u.muster(small("--name", "measured", "--memory", "512MiB", "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=256M", "count=1")...)
+	usage := u.status("measured").Allocations[0].Usage
+	if usage == nil || usage.CPUSeconds <= 0 || usage.MemoryPeakBytes < 250<<20 || usage.MemoryPeakBytes > 300<<20 {
+		u.t.Errorf("the task filled 256MiB, and its measured use is %+v", usage)
 	}
 }
 
+// The task keeps its memory, so a node that can only sample sees it too.
 func overItsMemory(u *user) {
-	u.needEnforced("n1", "memory")
-	o := u.expect(137, small("--name", "greedy", "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=256M", "count=1")...)
+	o := u.expect(137, small("--name", "greedy", "--", "sh", "-c", "dd if=/dev/zero bs=256M count=1 | sleep 300")...)
 	s := u.expectStory("greedy", "job failed", "main.0#1 failed out_of_memory")
 	expectText(u.t, "the message", s.Message, "memory", "64MiB")
 	expectText(u.t, "stderr", o.stderr, s.Message)

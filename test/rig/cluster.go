@@ -198,8 +198,9 @@ func (c *Cluster) daemon(role, name string, flags []string) (*Process, error) {
 	process := &Process{
 		Name: name, Dir: c.Dir,
 		Argv: append([]string{c.Binary, role, "--name", name, "--data-dir", c.DataDir(name)}, flags...),
-		// The first server logs its user in, and must not do so in their real config.
-		Env: []string{sdk.ConfigVariable + "=" + c.ConfigPath()},
+		// The first server logs its user in, and OpenCL drivers keep a cache. Neither
+		// must happen in the user's real home.
+		Env: []string{sdk.ConfigVariable + "=" + c.ConfigPath(), "XDG_CACHE_HOME=" + filepath.Join(c.Dir, "cache")},
 	}
 	if c.Profiles != "" {
 		process.Env = append(process.Env, "MUSTER_CPU_PROFILE="+c.Profiles+name+".prof")
