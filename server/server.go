@@ -99,7 +99,7 @@ func (s *Server) start(ctx context.Context, address *net.TCPAddr) error {
 	}
 	s.port = listen.Serve(bound.listener, self, s.config.Logger)
 	s.node, err = consensus.Open(consensus.Config{
-		Name: s.config.Name, Address: s.address, Logger: s.config.Logger, Lead: s.lead,
+		Name: s.config.Name, Address: s.address, Logger: s.config.Logger, Prepare: s.prepare, Lead: s.lead,
 		Dir: s.dir.raftPath(), Identity: self, Port: s.port, Gossip: bound.gossip,
 		Found: s.dir.Founding != nil, Seeds: s.dir.Seeds,
 	})
@@ -161,12 +161,16 @@ func (s *Server) serve(self *identity.Server) {
 	}
 }
 
-// lead does the leader's work for one term.
-func (s *Server) lead(ctx context.Context, term *consensus.Term) {
+// prepare comes before a term's first request, which may be the first admin's.
+func (s *Server) prepare(ctx context.Context, term *consensus.Term) {
 	<-s.wired
 	if err := s.finishFounding(ctx, term); err != nil && ctx.Err() == nil {
 		s.config.Logger.Error("cannot finish making the cluster", "error", err)
 	}
+}
+
+// lead does the leader's work for one term.
+func (s *Server) lead(ctx context.Context, term *consensus.Term) {
 	var duties sync.WaitGroup
 	duties.Go(func() { s.dispatcher.Lead(ctx, term) })
 	duties.Go(func() { planner.Run(ctx, planner.Config{Feed: s.node.Feed(), Term: term, Logger: s.config.Logger}) })

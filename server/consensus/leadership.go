@@ -110,6 +110,9 @@ func (n *Node) lead(ctx context.Context) {
 	var duties sync.WaitGroup
 	duties.Go(term.commit)
 	duties.Go(term.verify)
+	if n.config.Prepare != nil {
+		n.config.Prepare(term.ctx, term)
+	}
 	if n.gossip != nil {
 		duties.Go(func() { n.steer(term.ctx) })
 	}

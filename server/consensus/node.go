@@ -39,6 +39,8 @@ type Config struct {
 	Name    string
 	Address string // where the others reach it
 	Logger  *slog.Logger
+	// Prepare, if set, has each term to itself before anyone else is given it.
+	Prepare func(ctx context.Context, term *Term)
 	// Lead, if set, runs for each term in which this server leads, until ctx ends.
 	// The next term waits for it to return.
 	Lead func(ctx context.Context, term *Term)

@@ -30,7 +30,6 @@ var ErrNotJoined = errors.New("the data directory has not joined a cluster")
 // use.
 type Client struct {
 	path   string
-	agent  structs.AgentID
 	config *tls.Config
 
 	mu     sync.Mutex
@@ -123,7 +122,6 @@ func (c *Client) load(token *Token) error {
 		return err
 	}
 	c.config.Certificates = []tls.Certificate{{Certificate: [][]byte{leaf.Raw}, PrivateKey: key, Leaf: leaf}}
-	c.agent = structs.AgentID(leaf.Subject.CommonName)
 	if token == nil {
 		return nil
 	}
@@ -150,9 +148,6 @@ func (c *Client) store(file clientFile) error {
 	c.stored = file
 	return nil
 }
-
-// Agent returns the name in the client's certificate.
-func (c *Client) Agent() structs.AgentID { return c.agent }
 
 // Servers returns the addresses that the servers were last known at.
 func (c *Client) Servers() []string {

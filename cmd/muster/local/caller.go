@@ -5,7 +5,8 @@ package local
 import (
 	"os"
 	"os/user"
-	"strconv"
+
+	"github.com/muster/muster/client/launch"
 )
 
 // Caller is the UNIX account of whoever ran this program, even through sudo.
@@ -13,11 +14,7 @@ func Caller() string {
 	if caller := SudoCaller(); caller != nil {
 		return caller.Username
 	}
-	uid := strconv.Itoa(os.Geteuid())
-	if account, err := user.LookupId(uid); err == nil {
-		return account.Username
-	}
-	return uid // in a container, an account may have no name
+	return launch.Self()
 }
 
 // SudoCaller returns the account that became root through sudo, or nil.

@@ -18,7 +18,7 @@ import (
 // startFounder starts the first server, whose data directory is the cluster's own.
 func (c *Cluster) startFounder(ctx context.Context) error {
 	if _, err := os.Stat(c.serverDir(c.count() + 1)); err == nil {
-		return fmt.Errorf("the cluster in %s has more than %d servers: give --servers as before, or use another --data-dir", c.config.DataDir, c.count())
+		return fmt.Errorf("the cluster in %s has more servers than --servers %d: give it as before, or use another --data-dir", c.config.DataDir, c.count())
 	}
 	config := server.Config{
 		Name: "s1", Listen: c.config.Listen, DataDir: c.config.DataDir, Logger: c.config.Logger,
