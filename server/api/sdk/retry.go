@@ -123,8 +123,8 @@ type backoff struct {
 // node's lease, after which its work is either back or lost.
 const streamPatience = 4
 
-func (c *Client) newBackoff(factor time.Duration) *backoff {
-	return &backoff{patience: factor * c.Patience}
+func (c *Client) newBackoff(factor int) *backoff {
+	return &backoff{patience: time.Duration(factor) * c.Patience}
 }
 
 // progressed gives a stream that is working again all its patience back.
