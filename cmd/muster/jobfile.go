@@ -25,13 +25,15 @@ func readJobFile(cmd *cobra.Command, path string, assignments []string) (*struct
 		}
 		values[name] = value
 	}
-	if path == "-" {
-		return jobspec.Read("stdin", cmd.InOrStdin(), values)
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	return jobspec.Read(path, file, values)
+	return interruptible(cmd.Context(), func() (*structs.JobSpec, error) {
+		if path == "-" {
+			return jobspec.Read("stdin", cmd.InOrStdin(), values)
+		}
+		file, err := os.Open(path)
+		if err != nil {
+			return nil, err
+		}
+		defer file.Close()
+		return jobspec.Read(path, file, values)
+	})
 }

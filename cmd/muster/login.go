@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -66,21 +65,4 @@ func readLoginToken(cmd *cobra.Command) ([]byte, error) {
 	fmt.Fprint(cmd.ErrOrStderr(), "Login token (not shown): ")
 	defer fmt.Fprintln(cmd.ErrOrStderr())
 	return interruptible(cmd.Context(), func() ([]byte, error) { return term.ReadPassword(terminal) })
-}
-
-// interruptible abandons a read that takes no context, for the process to exit.
-func interruptible(ctx context.Context, read func() ([]byte, error)) ([]byte, error) {
-	var data []byte
-	done := make(chan error, 1)
-	go func() {
-		var err error
-		data, err = read()
-		done <- err
-	}()
-	select {
-	case err := <-done:
-		return data, err
-	case <-ctx.Done():
-		return nil, context.Cause(ctx)
-	}
 }

@@ -50,3 +50,21 @@ func execute() int {
 	fmt.Fprintln(os.Stderr, "muster:", render.Paragraph(err.Error()))
 	return exitMuster
 }
+
+// interruptible lets Ctrl-C end a read that takes no context. The read is
+// abandoned, for the process to exit.
+func interruptible[T any](ctx context.Context, read func() (T, error)) (T, error) {
+	var result, none T
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		result, err = read()
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return result, err
+	case <-ctx.Done():
+		return none, context.Cause(ctx)
+	}
+}

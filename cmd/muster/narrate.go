@@ -37,7 +37,11 @@ type narrator struct {
 }
 
 // narrate prints a job's output and progress until it ends, and then concludes.
-func narrate(ctx context.Context, client *sdk.Client, console *render.Console, id structs.JobID, instances int) error {
+func narrate(ctx context.Context, client *sdk.Client, console *render.Console, id structs.JobID, spec *structs.JobSpec) error {
+	instances := 0
+	for _, task := range spec.Tasks {
+		instances += *task.Count
+	}
 	n := &narrator{client: client, console: console, id: id, large: instances > maxNarrated, nodes: map[string]bool{}}
 	follower := newFollower(&logPrinter{client: client, console: console, prefix: instances > 1})
 	follower.began, follower.ended = n.began, n.ended

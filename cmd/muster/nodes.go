@@ -43,19 +43,25 @@ func newNodesCommand() *cobra.Command {
 func printNodes(w io.Writer, nodes []view.Node) {
 	table := render.NewTable("NAME", "STATE", "RUNNING", "CPUS", "MEMORY", "GPUS", "GPU MODEL", "ONLY FOR", "NOT ENFORCED")
 	for _, node := range nodes {
-		var models, unenforced []string
+		var models []string
 		for _, gpu := range node.GPUs {
 			if !slices.Contains(models, gpu.Model) {
 				models = append(models, gpu.Model)
 			}
 		}
-		for _, lack := range node.Unenforced {
-			unenforced = append(unenforced, lack.What)
-		}
 		table.Add(node.Name, node.State, node.Live, fmt.Sprintf("%v/%d", node.CPUsHeld, node.CPUs.Len()),
-			heldMemory(node.MemoryHeldBytes, node.MemoryBytes), heldGPUs(node.GPUs), strings.Join(models, ", "), node.Owner, render.List(unenforced))
+			heldMemory(node.MemoryHeldBytes, node.MemoryBytes), heldGPUs(node.GPUs), strings.Join(models, ", "), node.Owner, unenforced(&node))
 	}
 	table.Print(w)
+}
+
+// unenforced lists the kinds of isolation that a node lacks.
+func unenforced(node *view.Node) string {
+	var kinds []string
+	for _, lack := range node.Unenforced {
+		kinds = append(kinds, lack.What)
+	}
+	return strings.Join(kinds, ", ")
 }
 
 func heldMemory(held, total int64) string {

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 
@@ -76,22 +75,13 @@ func runOnCluster(cmd *cobra.Command, client *sdk.Client, spec *structs.JobSpec,
 		_, err := fmt.Fprintln(console.Stdout, submitted.ID)
 		return err
 	}
-	err = attach(ctx, client, console, spec, submitted)
+	console.Notify("submitted job %d (%s)", submitted.ID, spec.Name)
+	printNotices(console, submitted)
+	err = narrate(ctx, client, console, submitted.ID, spec)
 	if err != nil && !errors.As(err, new(exitCode)) {
 		console.Notify("detached from job %d, which goes on: `muster logs --follow %[1]d` follows it, and `muster stop %[1]d` stops it", submitted.ID)
 	}
 	return err
-}
-
-// attach stays with a job from its submission to its end.
-func attach(ctx context.Context, client *sdk.Client, console *render.Console, spec *structs.JobSpec, submitted view.Submitted) error {
-	instances := 0
-	for _, task := range spec.Tasks {
-		instances += *task.Count
-	}
-	console.Notify("submitted job %d (%s)", submitted.ID, spec.Name)
-	printNotices(console, submitted)
-	return narrate(ctx, client, console, submitted.ID, instances)
 }
 
 func printNotices(console *render.Console, submitted view.Submitted) {

@@ -264,6 +264,8 @@ func TestLimits(t *testing.T) {
 	for name, c := range map[string]struct{ text, cause string }{
 		"size":             {repeat("#", structs.MaxSpecBytes+1), "at most 1MiB"},
 		"tasks":            {"job \"j\" {\n" + tasks.String() + "}\n", "at most 64 tasks"},
+		"lines":            {inTask("command = <<EOT\n" + repeat("x\n", 40_000) + "EOT"), "at most 30000 words"},
+		"elements":         {big + inTask(`command = split("", "${var.big}x")`), "at most 10000 elements"},
 		"blocks":           {repeat("a {\n", 1000), "64 deep"},
 		"brackets":         {inTask("count = " + repeat("[)", 1000)), "64 deep"},
 		"templates":        {inTask("count = " + repeat(`"${`, 1000)), "64 deep"},

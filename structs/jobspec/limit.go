@@ -31,6 +31,13 @@ var chaining = []hclsyntax.TokenType{
 	hclsyntax.TokenQuestion, hclsyntax.TokenCBrack, hclsyntax.TokenTemplateControl,
 }
 
+// HCL takes quadratic time to join the lines of a text and to convert a list, so
+// that 1 MiB of either would take minutes. These keep it to about a second.
+const (
+	maxTokens   = 30_000
+	maxElements = 10_000 // in what a function returns
+)
+
 // checkTokens runs ahead of the parser, which recurses with no limit of its own.
 func (f *file) checkTokens(tokens hclsyntax.Tokens) {
 	type bracket struct {
@@ -56,6 +63,10 @@ func (f *file) checkTokens(tokens hclsyntax.Tokens) {
 		}
 		if depth > structs.MaxNesting {
 			f.fail(token.Range, "blocks, brackets and operators nest at most %d deep", structs.MaxNesting)
+			return
+		}
+		if i == maxTokens {
+			f.fail(token.Range, "a job file has at most %d words, signs and lines of text: move long scripts and data to files of their own", maxTokens)
 			return
 		}
 	}
@@ -136,6 +147,9 @@ func (f *file) limited(inner function.Function) function.Function {
 			result, err := inner.Call(args)
 			if err != nil {
 				return cty.NilVal, err
+			}
+			if result.IsKnown() && result.CanIterateElements() && result.LengthInt() > maxElements {
+				return cty.NilVal, fmt.Errorf("a function returns at most %d elements", maxElements)
 			}
 			return result, errors.Join(checkNumber(result), f.spend(sizeOf(result)))
 		},
