@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -35,7 +36,7 @@ print(torch.cuda.device_count(), int((ones @ ones)[0, 0]))`
 
 func TestRealGPURunsACUDAProgramLocally(t *testing.T) {
 	python := needRealGPU(t)
-	u := newUser(t, os.DevNull)
+	u := newUser(t, filepath.Join(t.TempDir(), "absent.json"))
 	if got := u.muster("run", "--local", "--gpus", "1", "--", python, "-c", matrixProduct); got != "1 512" {
 		t.Errorf("the program should see 1 GPU and compute 512, and printed %q", got)
 	}
