@@ -23,6 +23,7 @@ func newTransport(self *identity.Server) *http.Transport {
 		IdleConnTimeout:     time.Minute,
 		DisableCompression:  true,
 		ForceAttemptHTTP2:   true,
+		MaxConnsPerHost:     1, // one handshake at a time; a connection that is full no longer counts
 		HTTP2: &http.HTTP2Config{
 			SendPingTimeout: leaderWait, PingTimeout: leaderWait,
 			MaxReceiveBufferPerStream: 256 << 10, // what a reader who has stalled can make this server hold

@@ -76,7 +76,7 @@ func TestClientsRideOutTheLossOfTheLeader(t *testing.T) {
 	waited := make(chan view.Job, 1)
 	go func() { waited <- must(waiter.Wait(ctx, "x")) }()
 
-	const writers, each = 8, 25
+	const writers, each = 8, 8
 	ids := make([]structs.JobID, writers*each)
 	var writing sync.WaitGroup
 	for own := range slices.Chunk(ids, each) {

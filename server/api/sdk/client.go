@@ -66,6 +66,9 @@ func New(config Config) (*Client, error) {
 	}
 	c.calls.ResponseHeaderTimeout = answerTimeout
 	c.streams.ForceAttemptHTTP2 = true
+	// Streams that start together wait for one handshake, instead of making one each.
+	// A connection that is full no longer counts, so this does not limit them.
+	c.streams.MaxConnsPerHost = 1
 	c.streams.HTTP2 = &http.HTTP2Config{SendPingTimeout: answerTimeout / 2, PingTimeout: answerTimeout / 2}
 	return c, nil
 }

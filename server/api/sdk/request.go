@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
@@ -76,7 +77,7 @@ func (c *Client) roundTrip(ctx context.Context, address string, r *request) (*ht
 	}
 	response, err := transport.RoundTrip(message)
 	if err != nil {
-		if ctx.Err() == nil {
+		if ctx.Err() == nil || errors.Is(err, errNoConnection) {
 			c.servers.failed(address)
 		}
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"strings"
 	"time"
 
@@ -32,11 +33,7 @@ func (c *Client) send(ctx context.Context, r *request, wait *backoff, read func(
 		var failures round
 		for _, address := range c.servers.list() {
 			began := time.Now()
-			response, err := c.roundTrip(ctx, address, r)
-			if err == nil {
-				err = read(response)
-				_ = response.Body.Close()
-			}
+			err := c.try(ctx, address, r, read)
 			switch {
 			case err == nil:
 				return nil
@@ -57,6 +54,27 @@ func (c *Client) send(ctx context.Context, r *request, wait *backoff, read func(
 			return failures.err()
 		}
 	}
+}
+
+var errNoConnection = errors.New("no connection was made in time")
+
+// try sends r to one server, and has read take the answer.
+func (c *Client) try(ctx context.Context, address string, r *request, read func(*http.Response) error) error {
+	if r.slow {
+		// Streams queue for a connection, and behind a server that is switched off each
+		// would wait for all the others to time out.
+		limited, cancel := context.WithCancelCause(ctx)
+		defer cancel(nil)
+		timer := time.AfterFunc(answerTimeout, func() { cancel(errNoConnection) })
+		defer timer.Stop()
+		ctx = httptrace.WithClientTrace(limited, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { timer.Stop() }})
+	}
+	response, err := c.roundTrip(ctx, address, r)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	return read(response)
 }
 
 func retriable(err error) bool {
