@@ -110,6 +110,9 @@ func (n *node) cleanUp() {
 	must(n, n.Close())
 	n.gone(layout.Keeper)
 	checkRemoved(n.TB, layout)
+	if complaints, _ := os.ReadFile(n.path("keeper/log")); len(complaints) > 0 {
+		n.Errorf("the keeper said:\n%s", complaints)
+	}
 }
 
 func checkRemoved(t testing.TB, layout isolate.Layout) {

@@ -172,13 +172,14 @@ func TestATaskRunsAsItsAccount(t *testing.T) {
 	t.Parallel()
 	testenv.Root(t)
 	nobody := func(l *agent.Launch) { l.Job.Account = "nobody" }
-	groups, err := exec.CommandContext(t.Context(), "id", "nobody").Output()
+	const ids = `id -u $who; id -g $who; id -G $who | tr ' ' '\n' | sort`
+	want, err := exec.CommandContext(t.Context(), "sh", "-c", "who=nobody; "+ids).Output()
 	must(t, err)
 	for _, mode := range []os.FileMode{0o711, 0o700} {
 		n := newNode(t, func(n *node) { n.config.Ephemeral = true })
 		must(t, os.Chmod(filepath.Dir(n.config.DataDir), mode))
-		if got := n.output(`touch $MUSTER_SCRATCH/mine && id >/dev/stdout`, nobody); got != strings.TrimSpace(string(groups)) {
-			t.Errorf("it ran as %q, want %q", got, groups)
+		if got := n.output(`set -e; touch $MUSTER_SCRATCH/mine; exec >/dev/stdout; `+ids, nobody); got+"\n" != string(want) {
+			t.Errorf("it ran as %q, want %q", got, want)
 		}
 		if got := n.output(fmt.Sprintf(`cd %s && for f in . runs.db logs keeper tasks tasks/scratch; do [ -r $f ] && echo $f; done; true`, n.config.DataDir), nobody); got != "" {
 			t.Errorf("it can read %q in the data directory", got)
