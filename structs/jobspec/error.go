@@ -69,10 +69,15 @@ var bareUnit = regexp.MustCompile(`^\s*\w+\s*=\s*[\d.]+ ?[A-Za-z]`)
 
 // reportSyntax keeps the first complaint about each line, since the others only
 // follow from it. Most arise where a shell's syntax meets HCL's.
-func (f *file) reportSyntax(diagnostics hcl.Diagnostics, text string) {
+func (f *file) reportSyntax(diagnostics hcl.Diagnostics, source []byte) {
+	for _, d := range diagnostics {
+		if d.Summary == "Invalid character" { // which may be one that an editor does not show
+			d.Summary += fmt.Sprintf(" %q", d.Subject.SliceBytes(source))
+		}
+	}
 	f.report(diagnostics)
 	f.faults = slices.CompactFunc(f.faults, func(a, b Fault) bool { return a.Line == b.Line })
-	lines := strings.Split(text, "\n")
+	lines := strings.Split(string(source), "\n")
 	for i, fault := range f.faults {
 		if fault.Line < 1 || fault.Line > len(lines) || strings.Contains(fault.Cause, "$${") {
 			continue

@@ -7,6 +7,7 @@ package jobspec
 import (
 	"errors"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -57,6 +58,9 @@ func Read(name string, r io.Reader, values map[string]string) (*structs.JobSpec,
 	return spec, nil
 }
 
+// paddedHeredoc finds unseen spaces after <<EOT, with which HCL sees no heredoc.
+var paddedHeredoc = regexp.MustCompile(`(?m)(<<-?\w+)[ \t]+$`)
+
 // parse returns nil if the file is not HCL within the limits.
 func (f *file) parse(raw []byte) *hclsyntax.Body {
 	if len(raw) > structs.MaxSpecBytes {
@@ -70,6 +74,7 @@ func (f *file) parse(raw []byte) *hclsyntax.Body {
 	}
 	// A carriage return left in a heredoc would reach the shell as part of a word.
 	text = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text)
+	text = paddedHeredoc.ReplaceAllString(text, "$1")
 
 	source := []byte(text)
 	tokens, diagnostics := hclsyntax.LexConfig(source, f.name, hcl.InitialPos)
@@ -82,7 +87,7 @@ func (f *file) parse(raw []byte) *hclsyntax.Body {
 			return parsed.Body.(*hclsyntax.Body)
 		}
 	}
-	f.reportSyntax(diagnostics, text)
+	f.reportSyntax(diagnostics, source)
 	return nil
 }
 

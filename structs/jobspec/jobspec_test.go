@@ -112,6 +112,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"CR":               strings.ReplaceAll(everything, "\n", "\r"),
 		"byte-order mark":  "\ufeff" + windows,
 		"no final newline": strings.TrimSpace(everything),
+		"padded heredoc":   strings.ReplaceAll(everything, "EOT\n", "EOT \t\n"),
 		"tabs":             strings.ReplaceAll(everything, "      ", "\t"),
 		"UTF-16LE":         utf16(unicode.LittleEndian, unicode.UseBOM),
 		"UTF-16BE":         utf16(unicode.BigEndian, unicode.UseBOM),
@@ -174,6 +175,7 @@ func TestFaultsInATask(t *testing.T) {
 		`require = { rack = MUSTER_NODE }`:       "works only in command, env, workdir",
 		`workdir = file("/x")`:                   `no function named "file"`,
 		`workdir = var.dir`:                      "var.dir has no variable block",
+		"count =\u00a01":                         `Invalid character "\u00a0"`,
 		`workdir = 'x'`:                          "Single quotes",
 	} {
 		t.Run(line, func(t *testing.T) { wantFault(t, inTask(`command = "true"`, line), nil, "j.hcl:4: ", cause) })
