@@ -23,7 +23,7 @@ const (
 // without a vote, and autopilot gives it one when it has caught up.
 func (n *Node) steer(ctx context.Context) {
 	pilot := autopilot.New(n.raft, cockpit{n},
-		autopilot.WithLogger(libraryLogger(n.config.Logger, "raft")),
+		autopilot.WithLogger(libraryLogger(n.config.Logger)),
 		autopilot.WithUpdateInterval(steerInterval),
 		autopilot.WithReconcileInterval(steerInterval))
 	pilot.Start(ctx)

@@ -23,8 +23,8 @@ var routineErrors = []string{
 }
 
 // libraryLogger returns a logger for Raft or autopilot.
-func libraryLogger(logger *slog.Logger, name string) hclog.Logger {
-	library := hclog.NewInterceptLogger(&hclog.LoggerOptions{Name: name, Output: io.Discard, Level: hclog.Off})
+func libraryLogger(logger *slog.Logger) hclog.Logger {
+	library := hclog.NewInterceptLogger(&hclog.LoggerOptions{Name: "raft", Output: io.Discard, Level: hclog.Off})
 	library.RegisterSink(sink{logger})
 	return library
 }

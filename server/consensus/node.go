@@ -127,7 +127,7 @@ func (n *Node) connect() (transport raft.Transport, err error) {
 	if n.gossip, err = startGossip(n.config, n.announce); err != nil {
 		return nil, err
 	}
-	if n.store, err = openStore(n.config.Dir, libraryLogger(n.config.Logger, "raft")); err != nil {
+	if n.store, err = openStore(n.config.Dir, libraryLogger(n.config.Logger)); err != nil {
 		return nil, err
 	}
 	n.peers = newPeers(n)
@@ -137,7 +137,7 @@ func (n *Node) connect() (transport raft.Transport, err error) {
 func (n *Node) startRaft(transport raft.Transport, replica *replica) (err error) {
 	settings := raft.DefaultConfig()
 	settings.LocalID = n.id
-	settings.Logger = libraryLogger(n.config.Logger, "raft")
+	settings.Logger = libraryLogger(n.config.Logger)
 	settings.HeartbeatTimeout, settings.LeaderLeaseTimeout = heartbeatTimeout, heartbeatTimeout
 	settings.ElectionTimeout = electionTimeout
 	settings.CommitTimeout = commitTimeout

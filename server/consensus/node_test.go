@@ -127,7 +127,7 @@ func TestCheckFindsAReplicaThatDiffers(t *testing.T) {
 
 // tamper rewrites the commands in the log of a server that is down.
 func tamper(t *testing.T, s *server, edit func(*raft.Log)) {
-	stored := must(openStore(s.config.Dir, libraryLogger(s.config.Logger, "raft")))
+	stored := must(openStore(s.config.Dir, libraryLogger(s.config.Logger)))
 	defer stored.close() //nolint:errcheck // each write was synced
 	for index := must(stored.logs.FirstIndex()); index <= must(stored.logs.LastIndex()); index++ {
 		entry := new(raft.Log)

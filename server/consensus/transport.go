@@ -26,7 +26,7 @@ func newTransport(n *Node) *transport {
 	t := &transport{node: n, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 		Stream:                  streams,
 		ServerAddressProvider:   streams,
-		Logger:                  libraryLogger(n.config.Logger, "raft"),
+		Logger:                  libraryLogger(n.config.Logger),
 		MaxPool:                 3,
 		Timeout:                 messageTimeout,
 		MsgpackUseNewTimeFormat: true,
