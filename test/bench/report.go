@@ -57,7 +57,8 @@ const unevenness = `The comparison is uneven in these ways:
     Nomad runs tuned, with neither TLS nor access control. Both fsync their logs.
   - Muster's simulated nodes heartbeat, fetch their work and report it running while the clock runs.
     Nomad's are only records: they do none of that.
-  - Nomad signs an RSA identity for each task, which is most of its time in big. Muster signs nothing.
+  - Nomad signs an RSA identity for each task, which is most of its time in big.
+  - Connections open on the clock, so Muster's time includes a TLS handshake for each client.
   - A stopped run counts what it had placed: at the cap, or when Nomad had set all the rest aside
     to try again a minute later.
   - Few CPUs hide how either scheduler's workers scale.

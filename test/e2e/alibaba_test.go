@@ -29,15 +29,15 @@ func TestAlibabaTraceFillsADurableCluster(t *testing.T) {
 		t.Fatalf("the trace has %d pods, not 8,152", len(pods))
 	}
 	c := startCluster(t, 3, "--allow-simulated")
-	ctx := bounded(t)
 
 	var rows []string
 	for _, node := range nodes {
 		cpus := structs.MilliCPU(number(t, node["cpu_milli"]))
 		rows = append(rows, fmt.Sprintf("%s,%v,%sMiB,%s,%s", node["sn"], cpus, node["memory_mib"], node["gpu"], node["model"]))
 	}
-	check(t, c.Simulate(ctx, "name,cpus,memory,gpus,gpu_model", rows))
+	check(t, c.Simulate(bounded(t), "name,cpus,memory,gpus,gpu_model", rows))
 
+	ctx := bounded(t)
 	asks := map[string]resources{}
 	var submitters errgroup.Group
 	submitters.SetLimit(64)
@@ -58,9 +58,9 @@ func TestAlibabaTraceFillsADurableCluster(t *testing.T) {
 
 	var running, pending int
 	testenv.Eventually(t, "all that fits is running, and the nodes hold exactly that", func() bool {
-		jobs, err := sdk.Collect(c.API.Jobs(ctx, sdk.JobFilter{}))
+		jobs, err := sdk.Collect(c.API.Jobs(t.Context(), sdk.JobFilter{}))
 		check(t, err)
-		fleet, err := sdk.Collect(c.API.Nodes(ctx))
+		fleet, err := sdk.Collect(c.API.Nodes(t.Context()))
 		check(t, err)
 		free, held := survey(t, fleet)
 		var asked resources
