@@ -24,7 +24,7 @@ const (
 
 // exitCode is the error of a command that has said all it has to say, and only
 // wants the process to end with this code.
-type exitCode int
+type exitCode int //nolint:errname // it is a result more than a failure
 
 func (c exitCode) Error() string { return fmt.Sprintf("exit code %d", int(c)) }
 

@@ -88,7 +88,8 @@ func Prefix(label string) func(out, line []byte) []byte {
 
 func (l *Lines) Write(data []byte) (int, error) {
 	var out []byte
-	rest := append(l.partial, data...)
+	l.partial = append(l.partial, data...)
+	rest := l.partial
 	for len(rest) > 0 {
 		end := bytes.IndexAny(rest, "\r\n") + 1
 		if end == 0 && len(rest) < maxLineBytes {
