@@ -116,8 +116,8 @@ func TestLimitsOnProcessesAndCPUWeight(t *testing.T) {
 	if layout.Parents[isolate.CPU] == layout.Unified {
 		weight, want = "cpu.weight", "4096\n25"
 	}
-	got := n.output(fmt.Sprintf("cat %s/7-1/pids.max %s/7-1/%s", layout.Parents[isolate.PIDs], layout.Parents[isolate.CPU], weight),
-		func(l *agent.Launch) { l.Grant.Share = 250 })
+	n.pids(n.start(`echo $$; exec sleep 600`, func(l *agent.Launch) { l.Grant.Share = 250 }))
+	got := n.output(fmt.Sprintf("cat %s/7-1/pids.max %s/7-1/%s", layout.Parents[isolate.PIDs], layout.Parents[isolate.CPU], weight))
 	if got != want {
 		t.Errorf("a quarter of a CPU has the limit and weight %q, want %q", got, want)
 	}
@@ -135,7 +135,7 @@ func withGPUs(n *node) {
 		"GPU-a": {Files: []nodeenv.DeviceFile{full}, Shared: shared, UUID: "GPU-a"},
 		"GPU-b": {Files: []nodeenv.DeviceFile{zero}, Shared: shared, UUID: "GPU-b", Ordinal: 1},
 	}
-	n.found.GPUFiles = append(shared, full, zero)
+	n.found.GPUFiles = []nodeenv.DeviceFile{shared[0], full, zero}
 }
 
 func TestOnlyGrantedGPUsOpen(t *testing.T) {

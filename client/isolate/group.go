@@ -49,7 +49,7 @@ func (t *Tree) NewGroup(name string, limits Limits, alarm func()) (*Group, error
 	}
 	t.offered = limits.Offered
 	t.groups[g] = struct{}{}
-	for _, step := range []func() error{g.makeFolders, g.pin, g.limitCPU, g.limitPIDs, g.denyDevices, func() error { return g.limitMemory(alarm) }} {
+	for _, step := range []func() error{g.makeFolders, g.pin, g.limitPIDs, g.denyDevices, func() error { return g.limitMemory(alarm) }} {
 		if err := step(); err != nil {
 			return nil, errors.Join(err, g.Remove())
 		}
@@ -76,9 +76,10 @@ func (g *Group) makeFolders() error {
 	return nil
 }
 
-// limitCPU weighs a share against the others on the pool. A whole CPU has the
-// kernel's default weight. There is no cap: CPU time that is idle is free.
-func (g *Group) limitCPU() error {
+// Weigh sets a share's weight against the others on the pool, where a whole CPU
+// has the kernel's default. There is no cap: CPU time that is idle is free. Call it
+// after [Group.Start], which would wait long for a small share of a busy pool.
+func (g *Group) Weigh() error {
 	share := int64(g.limits.Share)
 	switch {
 	case share == 0 || !g.tree.Enforces(CPU):

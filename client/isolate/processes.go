@@ -64,6 +64,18 @@ func (p *processes) Members() []int {
 	return slices.DeleteFunc(pids, func(pid int) bool { return pid == p.layout.Keeper })
 }
 
+// Gone reports whether the last process of a killed run has let go of its memory
+// and devices. A cgroup stops listing a process before that.
+func (p *processes) Gone() bool {
+	switch {
+	case p.layout.onV2(Freezer):
+		return numberField(read(p.folder(Freezer), "cgroup.events"), "populated") == 0
+	case p.layout.Enforces(Freezer):
+		return removeGroup(p.folder(Freezer)) == nil // v1 has no other way to ask
+	}
+	return len(p.Members()) == 0
+}
+
 // signal reaches every member, even those that are forked meanwhile. It suits
 // only signals after which a process forks no more.
 func (p *processes) signal(signal unix.Signal) {
@@ -109,7 +121,7 @@ func (p *processes) Thaw() error {
 }
 
 // Kill sends SIGKILL to every member. A frozen run never runs again. Whether it
-// worked shows in Members.
+// worked shows in Gone.
 func (p *processes) Kill() {
 	switch {
 	case p.layout.onV2(Freezer) && write(p.folder(Freezer), "cgroup.kill", 1) == nil:

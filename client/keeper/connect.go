@@ -49,15 +49,15 @@ func Connect(ctx context.Context, config Config) (*Conn, error) {
 	defer cancel()
 	for {
 		conn, err := config.connect(ctx)
-		if _, passing := errors.AsType[notYet](err); !passing || ctx.Err() != nil {
+		if _, passing := errors.AsType[notYetError](err); !passing || ctx.Err() != nil {
 			return conn, err
 		}
 		time.Sleep(retryPause)
 	}
 }
 
-// notYet is a failure that ends when some process does.
-type notYet struct{ error }
+// notYetError is a failure that ends when some process does.
+type notYetError struct{ error }
 
 func (c Config) path(file string) string { return filepath.Join(c.Folder, file) }
 
@@ -99,7 +99,7 @@ func (c Config) claim() (*os.File, error) {
 func (c Config) clear() error {
 	done, err := isolate.Clear(c.path(cgroupsFile), names(c.Unfinished))
 	if err == nil && !done {
-		return notYet{errors.New("the tasks of a keeper that died will not die: look for processes that hang in a driver or a network mount, or reboot")}
+		return notYetError{errors.New("the tasks of a keeper that died will not die: look for processes that hang in a driver or a network mount, or reboot")}
 	}
 	return err
 }
@@ -113,7 +113,7 @@ func (c Config) join(ctx context.Context) (*Conn, error) {
 	if _, refused := errors.AsType[versionError](err); err == nil || refused {
 		return conn, err
 	}
-	return nil, notYet{fmt.Errorf("the keeper that holds %s does not answer (%w): if it is stuck, kill it, and its tasks will be requeued", c.path(lockFile), err)}
+	return nil, notYetError{fmt.Errorf("the keeper that holds %s does not answer (%w): if it is stuck, kill it, and its tasks will be requeued", c.path(lockFile), err)}
 }
 
 // onSocket dials the socket in a folder, or listens on it, by a path that fits in
@@ -167,7 +167,7 @@ func (c *Conn) Close(unfinished []agent.Key) error {
 		if err == nil {
 			err = errors.Join(c.config.clear(), lock.Close())
 		}
-		if _, passing := errors.AsType[notYet](err); !passing && !errors.Is(err, unix.EWOULDBLOCK) || time.Now().After(deadline) {
+		if _, passing := errors.AsType[notYetError](err); !passing && !errors.Is(err, unix.EWOULDBLOCK) || time.Now().After(deadline) {
 			return err
 		}
 	}

@@ -69,6 +69,9 @@ func (k *keeper) startNext() {
 	r.phase, r.Started, r.Began = running, structs.Now(), Uptime()
 	r.process.Program.Env = nil // it can be large, and hold secrets
 	k.live[r], k.byPID[r.pid] = struct{}{}, r
+	if err := r.group.Weigh(); err != nil {
+		slog.Warn("a share of the pool could not be given its weight", "error", err)
+	}
 	k.changed(r)
 }
 
@@ -199,11 +202,11 @@ func (r *run) memoryFault() (structs.Reason, string) {
 
 // bury kills what is left of a dying run. Once nothing is, it has the output
 // drained. The last death wakes the keeper, as every orphan is its child. The
-// look that is set here is for a process that was put in the group from outside.
+// look that is set here is for a group that empties only a moment after that.
 func (k *keeper) bury(r *run, now structs.Uptime) {
-	if r.pid != 0 || len(r.group.Members()) > 0 {
+	if r.pid != 0 || !r.group.Gone() {
 		r.group.Kill()
-		r.killAt = now.Add(min(max(now.Sub(r.dyingSince), 20*structs.Millisecond), structs.Second))
+		r.killAt = now.Add(min(max(now.Sub(r.dyingSince), 2*structs.Millisecond), structs.Second))
 		return
 	}
 	r.phase, r.killAt = draining, 0

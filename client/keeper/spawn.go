@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"syscall"
 )
 
@@ -54,7 +55,7 @@ func (c Config) spawn(ctx context.Context, lock *os.File, wrapper []string) (*Co
 	if c.Ephemeral {
 		kind = ephemeral
 	}
-	argv := append(wrapper, program, "keeper", c.Folder, kind)
+	argv := slices.Concat(wrapper, []string{program, "keeper", c.Folder, kind})
 	keeper := exec.Command(argv[0], argv[1:]...) //nolint:noctx // it outlives this process
 	keeper.Stderr, keeper.ExtraFiles = log, []*os.File{listener, lock}
 	keeper.SysProcAttr = &syscall.SysProcAttr{Setsid: true}

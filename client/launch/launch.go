@@ -76,7 +76,7 @@ func (n *Node) Describe(launch *agent.Launch, filtered bool) (*keeper.Process, e
 		return err
 	}
 	err = user.As(locate)
-	if missing, ok := errors.AsType[noFolder](err); ok {
+	if missing, ok := errors.AsType[noFolderError](err); ok {
 		if program.Dir, err = n.Folders.make(privateFolders, launch.Key(), user.Account); err != nil {
 			return nil, fmt.Errorf("making a folder for it: %w", err)
 		}

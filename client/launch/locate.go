@@ -10,13 +10,13 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// noFolder says why a task that named no folder has none to start in.
-type noFolder struct{ error }
+// noFolderError says why a task that named no folder has none to start in.
+type noFolderError struct{ error }
 
 func (n *Node) findFolder(workdir, submitDir string, user *account) (string, error) {
 	switch {
 	case workdir == "" && submitDir == "":
-		return "", noFolder{errors.New("the job names no folder")}
+		return "", noFolderError{errors.New("the job names no folder")}
 	case !filepath.IsAbs(workdir) && submitDir == "":
 		return "", taskError("workdir %q is relative, and the job was submitted from no folder: give the whole path", workdir)
 	}
@@ -25,7 +25,7 @@ func (n *Node) findFolder(workdir, submitDir string, user *account) (string, err
 	case err == nil:
 		return folder, nil
 	case workdir == "":
-		return "", noFolder{fmt.Errorf("%s cannot enter the folder %q on %s (%w)", user.name, folder, n.Name, err)}
+		return "", noFolderError{fmt.Errorf("%s cannot enter the folder %q on %s (%w)", user.name, folder, n.Name, err)}
 	default:
 		return "", taskError("%s cannot enter the workdir %q on %s: %v", user.name, folder, n.Name, err)
 	}

@@ -91,6 +91,7 @@ func fakeGPU(t *testing.T) {
 		mkdir -p /proc/driver/nvidia/gpus/$1
 		printf '%s\n' 'Model: Test GPU' 'GPU UUID: GPU-00000000-0000-0000-0000-000000000001' 'Device Minor: 3' >/proc/driver/nvidia/gpus/$1/information
 		echo 1 >/sys/bus/pci/devices/$1/numa_node
+		mknod -m 666 /dev/nvidiactl c 195 255
 		mknod -m 666 /dev/nvidia3 c 195 3`, address)
 	t.Cleanup(func() { must(t, unix.Unmount("/proc/driver", 0)) })
 }
