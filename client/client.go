@@ -144,6 +144,7 @@ func (n *node) stayConnected(ctx context.Context) {
 		}
 		go l.answerRequests(n.machine)
 		err = l.receive(func(down *wire.Down) {
+			n.dialer.remember(down.Servers)
 			n.post(ctx, func() { n.agent.Receive(n.machine.Uptime(), down) })
 		})
 		n.post(ctx, func() {

@@ -21,7 +21,7 @@ const (
 	// The pauses between tries are random up to a bound that doubles, so that a
 	// fleet does not come back in step.
 	firstPause = 20 * time.Millisecond
-	maxPause   = time.Second
+	maxPause   = 500 * time.Millisecond
 	// maxDials keeps a simulated fleet's handshakes from timing one another out.
 	maxDials = 64
 )
@@ -138,7 +138,12 @@ func (d *dialer) learn(address string, l *link, err error) {
 	default:
 		d.leader = address
 	}
-	if err := d.identity.Remember(l.greeting.Servers); err != nil {
+	d.remember(l.greeting.Servers)
+}
+
+// remember stores the servers' addresses, if there are any.
+func (d *dialer) remember(servers []string) {
+	if err := d.identity.Remember(servers); err != nil {
 		d.logger.Warn("cannot store the servers' addresses", "error", err)
 	}
 }

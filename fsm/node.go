@@ -99,7 +99,7 @@ type RemoveNode struct{ Node structs.NodeID }
 func (op *RemoveNode) apply(m *Machine) Result {
 	return m.editNode(op.Node, func(node *structs.Node) Result {
 		if live := m.state.Ledger(node.ID).Allocations; live > 0 {
-			return refuse(ErrConflict, "node %s has %d live allocations: drain it first", node.Name, live)
+			return refuse(ErrConflict, "node %s still has live allocations (%d): drain it first", node.Name, live)
 		}
 		node.Presence, node.Since, node.Drains, node.Faults = structs.NodeRemoved, m.now, nil, nil
 		return Result{}

@@ -156,6 +156,7 @@ func (s *Server) serve(self *identity.Server) {
 	close(s.wired)
 	s.running.Go(func() { _ = s.http.Serve(s.port.HTTP) }) // it ends only when closed
 	s.running.Go(func() { s.serveNodes(ctx) })
+	s.running.Go(func() { s.announceServers(ctx) })
 	if s.dir.path != "" {
 		s.running.Go(func() { s.keepAdminCurrent(ctx) })
 	}

@@ -46,7 +46,7 @@ directory belongs to a cluster.`,
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&f.host.Name, "name", "", "the node's `name` (default: the machine's)")
+	flags.StringVar(&f.host.Name, "name", "", "the node's `name` (default: the machine's); with --simulate, the client's own in its log")
 	flags.StringVar(&f.host.DataDir, "data-dir", "", "the `dir` for its identity, tasks and logs (default /var/lib/muster-client for root, else ~/.local/state/muster/client)")
 	flags.StringVar(&f.join, "join", "", "join a cluster with the token in this `file`")
 	flags.StringVar(&f.host.Advertise, "advertise", "", "the `IP` that other nodes' tasks reach this one on")
@@ -110,6 +110,9 @@ func (f *clientFlags) run(ctx context.Context, logger *slog.Logger) (err error) 
 	}
 	if f.simulate != "" {
 		defer raiseHeapFloor()()
+		if config.Name != "" {
+			logger = logger.With("client", config.Name)
+		}
 	}
 	var self *identity.Client
 	advice := "give --join FILE, with a token from `muster token join client` (" + config.DataDir + ")"

@@ -79,7 +79,7 @@ func (a *API) awaitSuccessor(ctx context.Context, leader string, patience time.D
 	for {
 		changed := a.config.Consensus.Changed()
 		election, cancel := context.WithTimeout(ctx, patience)
-		_, current, err := awaitLeader(election, a.config.Consensus)
+		_, current, err := a.config.Consensus.WaitLeader(election)
 		cancel()
 		if err != nil || current != leader {
 			return

@@ -58,7 +58,7 @@ func (x *exchange) seekLeader(patience time.Duration) error {
 	defer cancel()
 	for {
 		changed := node.Changed()
-		term, address, err := awaitLeader(ctx, node)
+		term, address, err := node.WaitLeader(ctx)
 		switch {
 		case err != nil:
 			return errNoLeader
@@ -77,25 +77,6 @@ func (x *exchange) seekLeader(patience time.Duration) error {
 		case <-time.After(retryPause):
 		case <-ctx.Done():
 			return errNoLeader
-		}
-	}
-}
-
-// awaitLeader returns this server's term, or else the leader's address once gossip
-// has brought it.
-func awaitLeader(ctx context.Context, node *consensus.Node) (*consensus.Term, string, error) {
-	for {
-		changed := node.Changed()
-		if term, _, err := node.WaitLeader(ctx); term != nil || err != nil {
-			return term, "", err
-		}
-		if _, address := node.Leader(); strings.Contains(address, ":") {
-			return nil, address, nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return nil, "", ctx.Err()
 		}
 	}
 }

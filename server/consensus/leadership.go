@@ -15,13 +15,16 @@ func (n *Node) Term() *Term {
 	return nil
 }
 
-// Leader returns the leader's name and address, which are empty during an election.
+// Leader returns the leader's name and address. They are empty during an election,
+// and until this server knows where the leader is.
 func (n *Node) Leader() (name, address string) {
-	recorded, id := n.raft.LeaderWithID()
+	// What Raft calls the leader's address is its id: see streams.
+	_, id := n.raft.LeaderWithID()
 	if id == "" {
 		return "", ""
 	}
-	leader := n.describe(raft.Server{ID: id, Address: recorded})
+	seat, _ := n.seat(id)
+	leader := n.describe(raft.Server{ID: id, Address: seat.Address})
 	return leader.Name, leader.Address
 }
 
@@ -33,8 +36,8 @@ func (n *Node) WaitLeader(ctx context.Context) (term *Term, address string, err 
 		if term := n.Term(); term != nil {
 			return term, "", nil
 		}
-		if recorded, id := n.raft.LeaderWithID(); id != "" && id != n.id {
-			return nil, string(recorded), nil
+		if _, address := n.Leader(); address != "" && address != n.config.Address {
+			return nil, address, nil
 		}
 		select {
 		case <-changed:

@@ -28,6 +28,9 @@ func newTransport(n *Node) *transport {
 		ServerAddressProvider:   streams,
 		Logger:                  libraryLogger(n.config.Logger),
 		MaxPool:                 3,
+		// No pipeline: Raft's can block for ever when its leader steps down in mid-send, and
+		// entries are few and large in any case.
+		MaxRPCsInFlight: 1,
 		Timeout:                 messageTimeout,
 		MsgpackUseNewTimeFormat: true,
 	})}

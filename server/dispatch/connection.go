@@ -3,6 +3,7 @@ package dispatch
 import (
 	"context"
 	"net"
+	"slices"
 	"sync"
 	"time"
 
@@ -75,6 +76,9 @@ func (d *Dispatcher) Serve(ctx context.Context, conn net.Conn, agent structs.Age
 	}()
 	d.connections.Store(greeting.Node, c)
 	defer d.connections.CompareAndDelete(greeting.Node, c)
+	if servers := d.Servers(); !slices.Equal(servers, greeting.Servers) {
+		c.Send(&wire.Down{Servers: servers})
+	}
 	l.post(func(core *Core, _ structs.Uptime) { core.Attach(greeting.Node, agent, c) })
 	defer l.post(func(core *Core, _ structs.Uptime) { core.Detach(greeting.Node, c) })
 	for {

@@ -42,6 +42,13 @@ func (d *Dispatcher) connection(id structs.NodeID) *connection {
 	return c
 }
 
+// Announce tells every connected node where the servers are.
+func (d *Dispatcher) Announce(servers []string) {
+	for _, c := range d.connections.Range {
+		c.(*connection).Send(&wire.Down{Servers: servers})
+	}
+}
+
 // OpenLog streams an allocation's output from its node, until ctx ends.
 func (d *Dispatcher) OpenLog(ctx context.Context, id structs.NodeID, request wire.LogRequest) (io.ReadCloser, error) {
 	c := d.connection(id)

@@ -38,6 +38,7 @@ type Greeting struct {
 type Down struct {
 	Update  *Update
 	Renewal *Renewal
+	Servers []string // in place of those of the Greeting
 }
 
 // Update changes the set of allocations that a node should have.
