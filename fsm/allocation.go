@@ -52,10 +52,22 @@ func (op *Evict) apply(m *Machine) Result {
 	}
 	for _, id := range op.Allocations {
 		if alloc := m.state.LiveAllocation(op.Node, id); alloc != nil {
-			m.stop(alloc, op.Reason)
+			m.interrupt(alloc, op.Reason)
 		}
 	}
 	return Result{}
+}
+
+// interrupt stops an allocation for a reason that is not its job's. If its gang cannot
+// go on without it, the rest are stopped too, so that they can save their work together.
+func (m *Machine) interrupt(alloc *structs.Allocation, reason structs.Reason) {
+	if alloc = m.state.LiveAllocation(alloc.Node, alloc.ID); alloc.State == structs.AllocStopping {
+		return
+	}
+	m.stop(alloc, reason)
+	if job := m.editJob(alloc.Job); job.Spec.IsMember(alloc.Task) {
+		m.loseMember(job, alloc, structs.NewOutcome(reason, nil, "", m.now))
+	}
 }
 
 // stop asks for an allocation to be stopped. It keeps its resources until its
@@ -101,48 +113,6 @@ func (m *Machine) finish(alloc *structs.Allocation, outcome structs.Outcome) {
 	} else {
 		task.Running--
 	}
-	switch tally(task, job, alloc) {
-	case waitsAgain:
-		m.state.again.put(attemptKey(alloc.Instance, 0), alloc)
-	case failedForGood:
-		if job.Failure == nil || before(alloc.Instance, job.Failure.Instance) {
-			job.Failure = &structs.Failure{Instance: alloc.Instance, Outcome: alloc.Outcome}
-		}
-	case settled:
-	}
+	m.settle(job, alloc)
 	m.updateState(job)
-}
-
-// fate is what becomes of an instance when an attempt of it has ended.
-type fate int
-
-const (
-	settled fate = iota // it succeeded, or was cancelled
-	waitsAgain
-	failedForGood
-)
-
-// tally decides an instance's fate from its last attempt, and counts it in task.
-// A failure spends a retry, and an interruption does not.
-func tally(task *structs.TaskProgress, job *structs.Job, last *structs.Allocation) fate {
-	again := last.State.Interrupted() && *job.Spec.Requeue ||
-		last.State == structs.AllocFailed && last.Failures < job.Spec.Retries
-	switch {
-	case last.State == structs.AllocSucceeded:
-		task.Succeeded++
-		return settled
-	case last.State == structs.AllocCancelled || again && job.Stopping:
-		task.Cancelled++
-		return settled
-	case again:
-		task.Again++
-		return waitsAgain
-	default:
-		task.Failed++
-		return failedForGood
-	}
-}
-
-func before(a, b structs.Instance) bool {
-	return cmp.Or(cmp.Compare(a.Task, b.Task), cmp.Compare(a.Index, b.Index)) < 0
 }

@@ -27,6 +27,7 @@ var ops = []Op{
 	&SubmitJob{}, &StopJob{}, &DropJobs{},
 	&RegisterNode{}, &LoseNode{}, &DrainNode{}, &ResumeNode{}, &RemoveNode{},
 	&Plan{}, &Report{}, &Evict{}, &Checkpoint{},
+	&UpdateJob{},
 }
 
 var opNumbers = func() map[reflect.Type]byte {

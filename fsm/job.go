@@ -1,6 +1,7 @@
 package fsm
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/muster/muster/structs"
@@ -24,23 +25,60 @@ func (op *SubmitJob) apply(m *Machine) Result {
 	case s.unfinished.len() >= structs.MaxUnfinishedJobs:
 		return refuse(ErrLimit, "the cluster is at its limit of %d unfinished jobs", structs.MaxUnfinishedJobs)
 	}
+	for _, id := range op.Spec.After {
+		if s.Job(id) == nil {
+			return refuse(ErrNotFound, "after: there is no job %d", id)
+		}
+	}
 	s.meta.LastJob++
 	job := &structs.Job{
 		ID: s.meta.LastJob, User: user.Name, Account: user.Account, Spec: op.Spec, Version: 1,
 		Tasks: make([]structs.TaskProgress, len(op.Spec.Tasks)), Submitted: m.now,
 	}
 	for i := range job.Tasks {
-		count := *op.Spec.Tasks[i].Count
-		job.Tasks[i] = structs.TaskProgress{Count: count, Fresh: structs.Span(0, count)}
+		task := &op.Spec.Tasks[i]
+		job.Tasks[i] = structs.TaskProgress{Count: *task.Count, Fresh: task.Instances()}
+	}
+	if op.Spec.Gang {
+		job.Gang = &structs.Gang{}
 	}
 	m.putJob(job)
 	s.indexName(job)
 	s.indexState(job)
+	m.awaitDependencies(job)
 	return Result{Job: job.ID}
 }
 
+// UpdateJob makes a new version of an unfinished job's spec, which holds for its live
+// allocations too. What is nil stays as it is.
+type UpdateJob struct {
+	Job       structs.JobID
+	Priority  *int
+	TimeLimit *structs.Duration // zero for none
+}
+
+func (op *UpdateJob) apply(m *Machine) Result {
+	switch job := m.state.Job(op.Job); {
+	case job == nil:
+		return refuse(ErrNotFound, "there is no job %d", op.Job)
+	case job.State.Final():
+		return refuse(ErrConflict, "job %d has ended", op.Job)
+	case op.Priority != nil && (*op.Priority < 0 || *op.Priority > structs.MaxPriority):
+		return refuse(ErrInvalid, "priority: %d is not from 0 to %d", *op.Priority, structs.MaxPriority)
+	case op.TimeLimit != nil && *op.TimeLimit < 0:
+		return refuse(ErrInvalid, "time_limit: it cannot be negative")
+	}
+	job := m.editJob(op.Job)
+	spec := *job.Spec
+	spec.Priority = cmp.Or(op.Priority, spec.Priority)
+	spec.TimeLimit = *cmp.Or(op.TimeLimit, &spec.TimeLimit)
+	job.Spec, job.Version = &spec, job.Version+1
+	m.changes.Updated = append(m.changes.Updated, job.ID)
+	return Result{}
+}
+
 // StopJob cancels the instances that wait, and asks the live ones to stop. It does
-// nothing to a job that is final.
+// nothing to a job whose outcome is already decided.
 type StopJob struct{ Job structs.JobID }
 
 func (op *StopJob) apply(m *Machine) Result {
@@ -48,22 +86,12 @@ func (op *StopJob) apply(m *Machine) Result {
 	switch job := s.Job(op.Job); {
 	case job == nil:
 		return refuse(ErrNotFound, "there is no job %d", op.Job)
-	case job.State.Final() || job.Stopping:
+	case job.State.Final() || job.Closed():
 		return Result{}
 	}
 	job := m.editJob(op.Job)
 	job.Stopping = true
-	for i := range job.Tasks {
-		task := &job.Tasks[i]
-		task.Cancelled += task.Waiting()
-		task.Fresh, task.Again = nil, 0
-	}
-	for _, previous := range slices.Collect(s.Again(job.ID)) {
-		s.again.delete(attemptKey(previous.Instance, 0))
-	}
-	for _, alloc := range slices.Collect(s.Allocations(job.ID)) {
-		m.stop(alloc, structs.ReasonCancelled)
-	}
+	m.windDown(job, structs.ReasonCancelled)
 	m.updateState(job)
 	return Result{}
 }
@@ -89,48 +117,6 @@ func (op *DropJobs) apply(m *Machine) Result {
 		m.jobs[id] = nil
 	}
 	return Result{}
-}
-
-// updateState makes a job's state follow from its instances.
-func (m *Machine) updateState(job *structs.Job) {
-	state := stateOf(job)
-	if state == job.State {
-		return
-	}
-	if job.State == structs.JobRunning {
-		m.state.runningJobs--
-	}
-	job.State = state
-	if state.Final() {
-		job.Finished = m.now
-		m.state.unfinished.delete(idKey(job.ID))
-		m.state.indexState(job)
-	} else if state == structs.JobRunning {
-		m.state.runningJobs++
-	}
-}
-
-func stateOf(job *structs.Job) structs.JobState {
-	var pending, cancelled, failed bool
-	for i := range job.Tasks {
-		task := &job.Tasks[i]
-		if task.Running > 0 {
-			return structs.JobRunning
-		}
-		pending = pending || task.Pending() > 0
-		cancelled = cancelled || task.Cancelled > 0
-		failed = failed || task.Failed > 0
-	}
-	switch {
-	case pending:
-		return structs.JobPending
-	case cancelled:
-		return structs.JobCancelled
-	case failed:
-		return structs.JobFailed
-	default:
-		return structs.JobSucceeded
-	}
 }
 
 func nameKeys(job *structs.Job) [2]key {

@@ -19,6 +19,7 @@ type Machine struct {
 
 	now     structs.Time // of the command being applied
 	changes *Changes
+	ended   []structs.JobID // jobs whose dependents have yet to hear
 	// These were copied during this Apply. No snapshot can see them yet, so a
 	// thousand placements on one node change one ledger in place.
 	jobs    map[structs.JobID]*structs.Job
@@ -34,6 +35,8 @@ type Changes struct {
 	Nodes []structs.NodeID
 	// Allocations has each new value, in order.
 	Allocations []*structs.Allocation
+	// Updated has the jobs whose spec has a new version.
+	Updated []structs.JobID
 	// Refused has the instances of placements that no longer held.
 	Refused []structs.Instance
 }
@@ -66,6 +69,7 @@ func (m *Machine) Apply(index uint64, commands ...Command) ([]Result, *Changes) 
 		m.now = command.Time
 		m.expireCheckpoints()
 		results[i] = m.applyOnce(command)
+		m.releaseDependents()
 	}
 	m.sealEdits()
 	return results, m.changes
@@ -93,6 +97,9 @@ func (m *Machine) editJob(id structs.JobID) *structs.Job {
 	}
 	job := *stored
 	job.Tasks = slices.Clone(job.Tasks)
+	if job.Gang != nil {
+		job.Gang = new(*job.Gang)
+	}
 	m.putJob(&job)
 	return &job
 }

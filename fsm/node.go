@@ -54,7 +54,7 @@ func (op *LoseNode) apply(m *Machine) Result {
 		}
 		message := "node " + node.Name + " stopped answering, and its lease ran out"
 		for _, stored := range slices.Collect(m.state.Live(node.ID)) {
-			alloc := *stored
+			alloc := *m.state.LiveAllocation(node.ID, stored.ID) // an earlier loss may have stopped it
 			m.finish(&alloc, *structs.NewOutcome(structs.ReasonNodeLost, nil, message, m.now))
 		}
 		return Result{}
@@ -115,7 +115,7 @@ func (m *Machine) recordFault(id structs.NodeID, fault structs.GPUFault) {
 		node.Faults = append(slices.Clone(node.Faults), fault)
 		for _, alloc := range slices.Collect(m.state.Live(id)) {
 			if alloc.Grant.HasGPU(fault.GPU) {
-				m.stop(alloc, structs.ReasonGPUFault)
+				m.interrupt(alloc, structs.ReasonGPUFault)
 			}
 		}
 		return Result{}

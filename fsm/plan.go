@@ -10,6 +10,9 @@ type Plan struct {
 	// which of its plans a state already has.
 	Number     uint64
 	Placements []Placement
+	// Gangs each start a gang, with all their placements or none. They are in order of
+	// task and index.
+	Gangs [][]Placement
 }
 
 // Placement gives one instance exact resources on one node.
@@ -22,28 +25,44 @@ type Placement struct {
 func (op *Plan) apply(m *Machine) Result {
 	m.state.meta.LastPlan = op.Number
 	for i := range op.Placements {
-		if !m.place(&op.Placements[i]) {
-			m.changes.Refused = append(m.changes.Refused, op.Placements[i].Instance)
+		p := &op.Placements[i]
+		if job, ledger := m.editJob(p.Job), m.editLedger(p.Node); m.holds(p, job, ledger) && mayStartAlone(job, p.Task) {
+			m.place(p)
+		} else {
+			m.changes.Refused = append(m.changes.Refused, p.Instance)
 		}
+	}
+	for _, members := range op.Gangs {
+		m.startGang(members)
 	}
 	return Result{}
 }
 
-func (m *Machine) place(p *Placement) bool {
-	s := &m.state
-	job, ledger := m.editJob(p.Job), m.editLedger(p.Node)
-	previous, waits := s.waits(job, p.Instance)
-	if !waits || ledger == nil || !ledger.Node.Open() || !ledger.Admits(&p.Grant) {
-		return false
-	}
+// holds reports whether a placement's instance waits, and its grant is free.
+func (m *Machine) holds(p *Placement, job *structs.Job, ledger *structs.Ledger) bool {
+	_, waits := m.state.waits(job, p.Instance)
+	return waits && job.Blockers == 0 && ledger != nil && ledger.Node.Open() && ledger.Admits(&p.Grant)
+}
 
+// mayStartAlone keeps a job within its max_parallel, and lets a member start by itself
+// only to grow a gang that runs.
+func mayStartAlone(job *structs.Job, task int) bool {
+	if job.Spec.IsMember(task) {
+		return !job.Gang.Waits() && !job.Gang.Collapsing
+	}
+	return job.Spec.MaxParallel == 0 || job.Spec.Tasks[task].Helper || job.Live() < job.Spec.MaxParallel
+}
+
+// place makes the allocation of a placement that holds.
+func (m *Machine) place(p *Placement) *structs.Allocation {
+	s, job := &m.state, m.editJob(p.Job)
 	s.meta.LastAlloc++
 	alloc := &structs.Allocation{
 		ID: s.meta.LastAlloc, Instance: p.Instance, Version: job.Version, Attempt: 1,
 		Node: p.Node, Grant: p.Grant, Created: m.now,
 	}
 	task := &job.Tasks[p.Task]
-	if previous == nil {
+	if previous, _ := s.waits(job, p.Instance); previous == nil {
 		task.Fresh = task.Fresh.Without(p.Index)
 	} else {
 		alloc.Attempt, alloc.Failures = previous.Attempt+1, previous.Failures
@@ -53,8 +72,11 @@ func (m *Machine) place(p *Placement) bool {
 		s.again.delete(attemptKey(p.Instance, 0))
 		task.Again--
 	}
+	if job.Spec.IsMember(p.Task) {
+		alloc.Failures = job.Gang.Failures
+	}
 	task.Starting++
-	ledger.Hold(&alloc.Grant)
+	m.editLedger(p.Node).Hold(&alloc.Grant)
 	m.putAllocation(alloc)
-	return true
+	return alloc
 }

@@ -103,7 +103,7 @@ func (r *recount) job(job *structs.Job) {
 		task := &counted[i]
 		task.Count, task.Fresh = kept.Count, kept.Fresh
 		untried := kept.Count - tried[i]
-		if job.Stopping {
+		if job.Closed() {
 			task.Cancelled, untried = task.Cancelled+untried, 0
 		}
 		if !reflect.DeepEqual(kept, *task) || kept.Fresh.Len() != untried {
@@ -112,6 +112,12 @@ func (r *recount) job(job *structs.Job) {
 	}
 	if _, unfinished := r.unfinished.lookup(idKey(job.ID)); job.State != stateOf(job) || unfinished == job.State.Final() {
 		r.problem("job %d is listed as %v, and its instances say %v", job.ID, job.State, stateOf(job))
+	}
+	if blockers := len(r.Unmet(job)); job.Blockers != blockers && !job.Closed() {
+		r.problem("job %d waits for %d others, and a recount gives %d", job.ID, job.Blockers, blockers)
+	}
+	if gang := job.Gang; gang != nil && !job.Closed() && !job.State.Final() && gang.Waits() != (job.Live() == 0) {
+		r.problem("job %d: its gang has %d members, and %d are live", job.ID, len(gang.Members), job.Live())
 	}
 	if job.State == structs.JobRunning {
 		r.running++
@@ -134,7 +140,7 @@ func (r *recount) lastAttempt(job *structs.Job, last *structs.Allocation, counte
 		} else {
 			task.Running++
 		}
-	case tally(task, job, last) == waitsAgain:
+	case fateOf(job, last).count(task, 1) == waitsAgain:
 		r.waitingAgain++
 		listed = r.again.get(attemptKey(last.Instance, 0))
 	}

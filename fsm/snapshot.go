@@ -87,6 +87,7 @@ func (s *State) load(d *snapshotReader) {
 		s.jobs.put(idKey(job.ID), job)
 		s.indexName(job)
 		s.indexState(job)
+		s.indexDependencies(job) // they are older, so they are there
 	}
 	for alloc := range records[structs.Allocation](d) {
 		s.allocations.put(attemptKey(alloc.Instance, alloc.Attempt), alloc)

@@ -29,6 +29,7 @@ type State struct {
 	jobsByName  table[structs.JobID] // each job twice: under its user, and under its user and name
 	unfinished  table[structs.JobID]
 	finished    table[structs.JobID] // by when
+	dependents  table[structs.JobID] // by the unfinished job that they wait for
 	runningJobs int
 
 	checkpoints []checkpoint
@@ -63,6 +64,7 @@ func newState() *State {
 		jobsByName:  newTable[structs.JobID](),
 		unfinished:  newTable[structs.JobID](),
 		finished:    newTable[structs.JobID](),
+		dependents:  newTable[structs.JobID](),
 	}
 }
 
@@ -81,6 +83,7 @@ func (s *State) copy() *State {
 		jobsByName:  s.jobsByName.copy(),
 		unfinished:  s.unfinished.copy(),
 		finished:    s.finished.copy(),
+		dependents:  s.dependents.copy(),
 		runningJobs: s.runningJobs,
 		checkpoints: s.checkpoints,
 	}

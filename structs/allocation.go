@@ -58,7 +58,7 @@ const (
 	AllocStopping
 	AllocSucceeded
 	AllocFailed    // by the task's own doing
-	AllocCancelled // by its user
+	AllocCancelled // by its user, or because its job no longer needed it
 	AllocPreempted // Muster took its place back
 	AllocLost      // its node or its hardware let it down
 )

@@ -12,11 +12,32 @@ type Job struct {
 	Stopping bool // its user has asked for it to stop
 	Tasks    []TaskProgress
 
-	// Failure is the failed instance with the lowest task and index, whose outcome
-	// becomes the job's.
+	// Failure is the attempt whose outcome becomes the job's: the leader's, the first
+	// of a gang, or else that of the lowest failed task and index.
 	Failure *Failure
 
 	Submitted, Started, Finished Time
+
+	// Verdict is the state that it will end in, once that no longer depends on the
+	// instances that are left. Until then it is JobPending.
+	Verdict JobState
+	// Blockers counts the jobs of its After that have yet to succeed.
+	Blockers int
+	Gang     *Gang // nil unless its spec says so
+}
+
+// Closed reports whether the job will start nothing more.
+func (j *Job) Closed() bool { return j.Stopping || j.Verdict.Final() }
+
+// Live counts the allocations of the tasks that are not helpers.
+func (j *Job) Live() int {
+	live := 0
+	for i := range j.Tasks {
+		if !j.Spec.Tasks[i].Helper {
+			live += j.Tasks[i].Starting + j.Tasks[i].Running
+		}
+	}
+	return live
 }
 
 // TaskProgress says where each of a task's instances stands. Every instance is
@@ -37,10 +58,12 @@ func (p *TaskProgress) Waiting() int { return p.Fresh.Len() + p.Again }
 // Pending counts the instances that have yet to run, with a place or without.
 func (p *TaskProgress) Pending() int { return p.Waiting() + p.Starting }
 
-// Failure is the last attempt of an instance that will not be tried again.
+// Failure is an attempt that did not succeed. Its Attempt is zero if the job failed
+// without one, for a dependency.
 type Failure struct {
 	Instance
 	Outcome *Outcome
+	Attempt int
 }
 
 // JobState follows from the states of a job's instances.

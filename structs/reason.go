@@ -14,21 +14,26 @@ const (
 	ReasonCancelled
 	ReasonDrained
 	ReasonGPUFault
-	ReasonNodeLost  // the lease ran out, the keeper died or the machine rebooted
-	ReasonNodeFault // the node could not start it, or killed it below its limit
-	ReasonFrozen    // it failed soon after a pause that Muster imposed
+	ReasonNodeLost         // the lease ran out, the keeper died or the machine rebooted
+	ReasonNodeFault        // the node could not start it, or killed it below its limit
+	ReasonFrozen           // it failed soon after a pause that Muster imposed
+	ReasonPeerFailed       // another member of its gang failed or was interrupted
+	ReasonJobEnded         // its job's leader, or all but the helpers, had ended
+	ReasonIdle             // nothing went on in it for its idle_timeout
+	ReasonDependencyFailed // of a job: one that it was to run after did not succeed
 )
 
 var reasons = names[Reason]{
 	"", "exit", "start_failed", "out_of_memory", "out_of_gpu_memory", "time_limit",
 	"cancelled", "drained", "gpu_fault", "node_lost", "node_fault", "frozen",
+	"peer_failed", "job_ended", "idle", "dependency_failed",
 }
 
 // State is the final state of an allocation that ended for this reason, and did
 // not succeed.
 func (r Reason) State() AllocState {
 	switch r {
-	case ReasonCancelled:
+	case ReasonCancelled, ReasonPeerFailed, ReasonJobEnded:
 		return AllocCancelled
 	case ReasonDrained:
 		return AllocPreempted

@@ -21,6 +21,14 @@ type JobSpec struct {
 	// SubmitDir is where tasks with no workdir start, on nodes that have it.
 	SubmitDir string     `json:"submit_dir,omitempty"`
 	Tasks     []TaskSpec `json:"tasks"`
+
+	// Framework wires the ranks together, and implies Gang.
+	Framework Framework `json:"framework,omitempty"`
+	// Gang makes all instances but the helpers start, fail and restart together.
+	Gang        bool    `json:"gang,omitempty"`
+	After       []JobID `json:"after,omitempty"` // jobs that must succeed first
+	MaxParallel int     `json:"max_parallel,omitempty"`
+	Upload      *Upload `json:"upload,omitempty"`
 }
 
 // Defaults of a job.
@@ -38,6 +46,9 @@ const (
 	MaxInstances = 1_000_000
 	MaxPriority  = 100
 	MaxRetries   = 1000
+	MaxIndex     = 9_999_999
+	MaxGang      = 10_000
+	MaxAfter     = 10_000
 )
 
 // SpecError is a fault in one attribute of a spec. A reader of job files turns
@@ -84,10 +95,17 @@ func (s *JobSpec) Normalize() error {
 		default:
 			continue
 		}
-		err.Task, err.TaskName = i, task.Name
+		return s.inTask(i, err)
+	}
+	if err := s.validateRoles(); err != nil {
 		return err
 	}
 	return nil
+}
+
+func (s *JobSpec) inTask(position int, err *SpecError) *SpecError {
+	err.Task, err.TaskName = position, s.Tasks[position].Name
+	return err
 }
 
 // Complete reports whether nothing is left to a default, as is so of every stored
@@ -116,6 +134,7 @@ func (s *JobSpec) setDefaults() {
 	for i := range s.Tasks {
 		s.Tasks[i].setDefaults()
 	}
+	s.setRoles()
 	if s.Name == "" && len(s.Tasks) > 0 {
 		s.Name = s.Tasks[0].Command.label()
 	}
@@ -146,6 +165,12 @@ func (s *JobSpec) validate() *SpecError {
 		return invalid("priority", "%d is not from 0 to %d", *s.Priority, MaxPriority)
 	case s.Retries < 0 || s.Retries > MaxRetries:
 		return invalid("retries", "%d is not from 0 to %d", s.Retries, MaxRetries)
+	case s.MaxParallel < 0:
+		return invalid("max_parallel", "it cannot be negative")
+	case len(s.After) > MaxAfter:
+		return invalid("after", "a job waits for at most %d others", MaxAfter)
+	case s.Upload != nil && s.Upload.validate() != nil:
+		return invalid("upload", "%w", s.Upload.validate())
 	case s.TimeLimit < 0:
 		return invalid("time_limit", "it cannot be negative")
 	case strings.ContainsRune(s.SubmitDir, 0) || s.SubmitDir != "" && s.SubmitDir[0] != '/':

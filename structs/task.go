@@ -1,6 +1,7 @@
 package structs
 
 import (
+	"cmp"
 	"maps"
 	"regexp"
 	"slices"
@@ -32,6 +33,24 @@ type TaskSpec struct {
 	Signal  Signal            `json:"signal,omitempty"`
 	Workdir string            `json:"workdir,omitempty"`
 	Env     map[string]string `json:"env,omitempty"`
+
+	// Indexes names the instances, in place of 0 to Count-1.
+	Indexes Ranges `json:"indexes,omitempty"`
+	// Grid gives each instance one combination of values, as variables.
+	Grid Grid `json:"grid,omitempty"`
+	// MinCount makes the task elastic: it runs with as few as this.
+	MinCount int `json:"min_count,omitempty"`
+	// Leader ends the job when this task's first instance ends, with its outcome.
+	Leader bool `json:"leader,omitempty"`
+	// Helper has no rank, restarts alone, and is stopped when the rest ends.
+	Helper bool       `json:"helper,omitempty"`
+	Launch LaunchMode `json:"launch,omitempty"`
+
+	Venv   string `json:"venv,omitempty"`
+	Stdout string `json:"stdout,omitempty"` // also write the stream to this path
+	Stderr string `json:"stderr,omitempty"`
+	// IdleTimeout stops it after this long with nothing going on.
+	IdleTimeout Duration `json:"idle_timeout,omitempty"`
 }
 
 // Defaults of a task.
@@ -82,7 +101,7 @@ func DefaultMemory(cpus MilliCPU) Bytes {
 func (t *TaskSpec) setDefaults() {
 	setDefault(&t.Name, DefaultTaskName)
 	if t.Count == nil {
-		t.Count = new(1)
+		t.Count = new(cmp.Or(t.Indexes.Len(), t.Grid.Size()))
 	}
 	if t.Grace == nil {
 		t.Grace = new(DefaultGrace)
@@ -99,23 +118,53 @@ func (t *TaskSpec) validate() *SpecError {
 		return invalid("name", "%w", CheckName(t.Name))
 	case t.Command.validate() != nil:
 		return invalid("command", "%w", t.Command.validate())
-	case *t.Count < 1:
-		return invalid("count", "it must be at least 1")
 	case t.PerNode < 0:
 		return invalid("per_node", "it cannot be negative")
 	case *t.Grace < 0:
 		return invalid("grace", "it cannot be negative")
 	case t.Signal.validate() != nil:
 		return invalid("signal", "%w", t.Signal.validate())
-	case strings.ContainsRune(t.Workdir, 0):
-		return invalid("workdir", "it has a NUL byte")
+	case t.IdleTimeout < 0:
+		return invalid("idle_timeout", "it cannot be negative")
 	}
-	for _, check := range []func() *SpecError{t.validateResources, t.validatePorts, t.validateRequire} {
+	for _, path := range [][2]string{{"workdir", t.Workdir}, {"venv", t.Venv}, {"stdout", t.Stdout}, {"stderr", t.Stderr}} {
+		if strings.ContainsRune(path[1], 0) {
+			return invalid(path[0], "it has a NUL byte")
+		}
+	}
+	for _, check := range []func() *SpecError{t.validateInstances, t.validateResources, t.validatePorts, t.validateRequire} {
 		if err := check(); err != nil {
 			return err
 		}
 	}
 	return validateEnv(t.Env)
+}
+
+// Instances returns the indexes of the task's instances.
+func (t *TaskSpec) Instances() Ranges {
+	if len(t.Indexes) > 0 {
+		return t.Indexes
+	}
+	return Span(0, *t.Count)
+}
+
+func (t *TaskSpec) validateInstances() *SpecError {
+	all := t.Instances()
+	switch {
+	case t.Grid.validate() != nil:
+		return invalid("grid", "%w", t.Grid.validate())
+	case *t.Count < 0:
+		return invalid("count", "it cannot be negative")
+	case all.Len() != *t.Count:
+		return invalid("count", "it is %d, and indexes names %d instances: leave it out", *t.Count, all.Len())
+	case len(t.Indexes) > 0 && all[len(all)-1].Last > MaxIndex:
+		return invalid("indexes", "the highest index is %d", MaxIndex)
+	case len(t.Grid) > 0 && len(all) > 0 && all[len(all)-1].Last >= t.Grid.Size():
+		return invalid("grid", "it has %d combinations, which is too few for instance %d", t.Grid.Size(), all[len(all)-1].Last)
+	case t.MinCount < 0 || t.MinCount > *t.Count:
+		return invalid("min_count", "%d is not from 1 to the count, %d", t.MinCount, *t.Count)
+	}
+	return nil
 }
 
 func (t *TaskSpec) validateResources() *SpecError {

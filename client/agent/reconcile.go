@@ -116,12 +116,13 @@ func (a *Agent) kill(alloc *allocation, reason structs.Reason, message string) {
 func (a *Agent) judge(run *Run) *structs.Outcome {
 	end := run.End
 	reason, message := end.Reason, end.Message
-	if reason == structs.ReasonExit && (end.ExitCode == nil || *end.ExitCode != 0) {
+	// A peer's failure may be the echo of what happened here.
+	if reason == structs.ReasonPeerFailed || reason == structs.ReasonExit && (end.ExitCode == nil || *end.ExitCode != 0) {
 		if fault := a.gpus.faultOf(&run.Grant); fault != nil {
 			reason, message = structs.ReasonGPUFault, describe(fault)
 		} else if run.Thawed != 0 && end.Uptime != 0 && end.Uptime.Sub(run.Thawed) <= a.lease.length {
 			// A framework's timeouts all fire at once after a pause.
-			reason, message = structs.ReasonFrozen, "it failed just after a pause, while its node was out of touch with the servers"
+			reason, message = structs.ReasonFrozen, "it ended just after a pause, while its node was out of touch with the servers"
 		}
 	}
 	outcome := structs.NewOutcome(reason, end.ExitCode, message, end.At)

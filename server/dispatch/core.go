@@ -83,6 +83,15 @@ func (c *Core) Observe(now structs.Uptime, state *fsm.State, changes []*fsm.Chan
 			}
 		}
 	}
+	for _, change := range changes {
+		for _, job := range change.Updated {
+			for alloc := range state.Allocations(job) {
+				if c.nodes[alloc.Node].link != nil && !alloc.State.Final() {
+					updates.of(alloc.Node).add(state, alloc)
+				}
+			}
+		}
+	}
 	for _, u := range updates.inOrder {
 		if n := &c.nodes[u.node]; n.link != nil {
 			n.send(&u.Update)

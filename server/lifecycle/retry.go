@@ -28,7 +28,25 @@ func RetryAt(previous *structs.Allocation) structs.Time {
 	default:
 		return ended
 	}
-	return ended.Add(min(firstBackoff<<min(earlierFailures, 16), maxBackoff))
+	return ended.Add(backoff(earlierFailures))
+}
+
+// GangRetryAt is when a gang that waits may start again.
+func GangRetryAt(gang *structs.Gang) structs.Time {
+	switch cause := gang.Cause; {
+	case cause == nil:
+		return 0
+	case cause.Outcome.Reason == structs.ReasonNodeFault:
+		return cause.Outcome.At.Add(backoff(gang.Round - 1))
+	case cause.Outcome.State.Interrupted():
+		return 0
+	default:
+		return cause.Outcome.At.Add(backoff(gang.Failures - 1))
+	}
+}
+
+func backoff(earlierFailures int) structs.Duration {
+	return min(firstBackoff<<min(earlierFailures, 16), maxBackoff)
 }
 
 // Avoid names the node that the next attempt should use only as a last resort, or

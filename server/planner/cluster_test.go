@@ -27,6 +27,7 @@ type cluster struct {
 	now       structs.Time
 	wakeAt    structs.Time
 	refused   int
+	rack      string // of the nodes added from now on
 }
 
 func newCluster(t failer, workers int) *cluster {
@@ -85,14 +86,16 @@ func (c *cluster) addNodes(count, cpus, gpus int, model string) {
 			h.GPUs = append(h.GPUs, structs.GPU{ID: structs.GPUID(fmt.Sprint(name, "-", i)), Model: model})
 		}
 		c.do(&fsm.RegisterNode{Agent: "a", Profile: structs.NodeProfile{
-			Name: name, Hardware: h, Ports: structs.DefaultPorts, Labels: map[string]string{"host": name},
+			Name: name, Hardware: h, Ports: structs.DefaultPorts, Labels: map[string]string{"host": name, "rack": c.rack},
 		}})
 	}
 }
 
-func (c *cluster) admit(job structs.JobSpec, task structs.TaskSpec) (*structs.JobSpec, string) {
-	task.Command.Shell = "work"
-	job.Tasks = []structs.TaskSpec{task}
+func (c *cluster) admit(job structs.JobSpec, tasks ...structs.TaskSpec) (*structs.JobSpec, string) {
+	for _, task := range tasks {
+		task.Command.Shell = "work"
+		job.Tasks = append(job.Tasks, task)
+	}
 	if err := job.Normalize(); err != nil {
 		c.Fatalf("%v", err)
 	}
@@ -100,8 +103,8 @@ func (c *cluster) admit(job structs.JobSpec, task structs.TaskSpec) (*structs.Jo
 	return &job, strings.Join(notices, "\n")
 }
 
-func (c *cluster) submit(job structs.JobSpec, task structs.TaskSpec) structs.JobID {
-	spec, _ := c.admit(job, task)
+func (c *cluster) submit(job structs.JobSpec, tasks ...structs.TaskSpec) structs.JobID {
+	spec, _ := c.admit(job, tasks...)
 	return c.do(&fsm.SubmitJob{User: "alice", Spec: spec}).Job
 }
 

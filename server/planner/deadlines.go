@@ -13,7 +13,7 @@ import (
 type deadline struct {
 	at    structs.Time
 	drain structs.NodeID   // a node whose drain ends,
-	retry structs.Instance // or else an instance whose pause does
+	retry structs.Instance // or else an instance whose pause does; with task -1, a gang
 }
 
 // deadlines is a set, soonest first. The zero value is empty.

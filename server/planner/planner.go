@@ -112,35 +112,39 @@ func (p *Planner) noteEnded(in structs.Instance) {
 func (p *Planner) Step(now structs.Time) (commands []fsm.Command, wakeAt structs.Time) {
 	for due := range p.deadlines.due(now) {
 		if due.drain == 0 {
-			p.retries = append(p.retries, due.retry)
+			p.retries, p.jobs = append(p.retries, due.retry), append(p.jobs, due.retry.Job)
 		} else if late := lifecycle.Overstays(p.committed, p.committed.Ledger(due.drain).Node, now); len(late) > 0 {
 			evict := &fsm.Evict{Node: due.drain, Allocations: late, Reason: structs.ReasonDrained}
 			commands = append(commands, fsm.Command{Time: now, Op: evict})
 		}
 	}
 	for len(p.inFlight) < maxInFlight {
-		placements := p.schedule()
-		if len(placements) == 0 {
+		plan := p.schedule(now)
+		if plan == nil {
 			break
 		}
 		p.lastPlan++
-		plan := fsm.Command{Time: now, Op: &fsm.Plan{Number: p.lastPlan, Placements: placements}}
-		p.inFlight, commands = append(p.inFlight, plan), append(commands, plan)
+		plan.Number = p.lastPlan
+		command := fsm.Command{Time: now, Op: plan}
+		p.inFlight, commands = append(p.inFlight, command), append(commands, command)
 	}
 	commands = append(commands, p.cleanUp(now)...)
 	return commands, earliest(p.deadlines.next(), p.cleanUpAt)
 }
 
-func (p *Planner) schedule() []fsm.Placement {
-	if len(p.jobs)+len(p.nodes)+len(p.retries) == 0 && !p.scheduler.Busy() {
+func (p *Planner) schedule(now structs.Time) *fsm.Plan {
+	if len(p.jobs)+len(p.nodes) == 0 && !p.scheduler.Busy() {
 		return nil
 	}
 	view := p.view()
-	for _, id := range p.jobs {
-		p.scheduler.SyncJob(view, id)
-	}
 	for _, in := range p.retries {
 		p.scheduler.Retry(view, in)
+	}
+	slices.Sort(p.jobs)
+	for _, id := range slices.Compact(p.jobs) {
+		if at := p.scheduler.SyncJob(view, id, now); at != 0 {
+			p.deadlines.add(deadline{at: at, retry: structs.Instance{Job: id, Task: -1}})
+		}
 	}
 	slices.Sort(p.nodes)
 	p.scheduler.SyncNodes(view, slices.Compact(p.nodes))

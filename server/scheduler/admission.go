@@ -3,6 +3,7 @@ package scheduler
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"sync"
 
 	"github.com/muster/muster/fsm"
@@ -49,7 +50,24 @@ func (a *Admission) Admit(state *fsm.State, spec *structs.JobSpec, account strin
 			notices = append(notices, fmt.Sprintf("no node could hold task %s: %s", task.Name, v.obstacles))
 		}
 	}
+	if spec.Gang && !unplaceable {
+		if shortfall := gangShortfall(spec, account, emptyNodes(state)); shortfall != "" {
+			return append(notices, "even on an empty cluster, "+shortfall), true
+		}
+	}
 	return notices, unplaceable
+}
+
+// emptyNodes yields each node as it would be with nothing on it and nothing wrong.
+func emptyNodes(state *fsm.State) iter.Seq[*structs.Ledger] {
+	return func(yield func(*structs.Ledger) bool) {
+		for ledger := range state.Ledgers(0) {
+			node := ledger.Node
+			if node.Presence != structs.NodeRemoved && !yield(structs.NewLedger(&structs.Node{ID: node.ID, NodeProfile: node.NodeProfile})) {
+				return
+			}
+		}
+	}
 }
 
 func (a *Admission) judge(state *fsm.State, task *structs.TaskSpec, account string) verdict {

@@ -41,19 +41,21 @@ func (q *queue) take(view *fsm.State, limit int) []*run {
 	for limit > 0 && q.busy() {
 		sh, _ := q.awake.Min()
 		w, _ := sh.tasks.Min()
-		for limit > 0 && len(w.again) > 0 {
+		for w.allowed(limit) > 0 && len(w.again) > 0 {
 			d := demand{from: w, index: w.again[0].First, retry: true}
 			w.again = dropFirst(w.again, 1)
 			if previous, _ := view.Waits(d.instance()); previous != nil {
 				runs, limit = extend(runs, d, lifecycle.Avoid(previous)), limit-1
+				w.useRoom(1)
 			}
 		}
-		for limit > 0 && len(w.fresh) > 0 {
-			first, n := w.fresh[0].First, min(limit, w.fresh[:1].Len())
+		for w.allowed(limit) > 0 && len(w.fresh) > 0 {
+			first, n := w.fresh[0].First, min(w.allowed(limit), w.fresh[:1].Len())
 			for i := range n {
 				runs = extend(runs, demand{from: w, index: first + i}, 0)
 			}
-			w.fresh, limit = dropFirst(w.fresh, n), limit-n
+			w.fresh, limit = dropFirst(w.fresh, n), limit-n*sh.size()
+			w.useRoom(n)
 		}
 		q.relist(w)
 		q.taken = append(q.taken, w)
@@ -74,6 +76,7 @@ func dropFirst(set structs.Ranges, n int) structs.Ranges {
 func (q *queue) settle(r *run, placed int) {
 	for _, d := range r.demands[placed:] {
 		q.sleep(r.shape)
+		d.from.useRoom(-1)
 		if d.retry {
 			d.from.again = d.from.again.With(d.index)
 		} else {

@@ -16,20 +16,63 @@ import (
 // that refused them. It is empty if none waits, or if there is room and they are
 // about to be placed.
 func Explain(state *fsm.State, job *structs.Job, now structs.Time) string {
+	if job.Closed() {
+		return ""
+	}
+	if unmet := state.Unmet(job); len(unmet) > 0 {
+		return explainDependencies(state, unmet)
+	}
+	want := lifecycle.Wants(job, now)
+	if job.Gang != nil && job.Gang.Waits() {
+		return explainGang(state, job, want)
+	}
 	var causes []string
 	for i := range job.Tasks {
-		if job.Tasks[i].Waiting() == 0 {
-			continue
-		}
-		cause := cmp.Or(explainBackoff(state, job, i, now), explainNodes(state, job, i))
-		if cause != "" && len(job.Tasks) > 1 {
-			cause = "task " + job.Spec.Tasks[i].Name + ": " + cause
+		var cause string
+		switch {
+		case job.Tasks[i].Waiting() == 0 || !want.Alone(i):
+		case want.Room <= 0 && !job.Spec.Tasks[i].Helper:
+			return fmt.Sprintf("it runs as many at once as max_parallel allows, %d", job.Spec.MaxParallel)
+		default:
+			cause = cmp.Or(explainBackoff(state, job, i, now), explainNodes(state, job, i))
 		}
 		if cause != "" {
-			causes = append(causes, cause)
+			causes = append(causes, ofTask(job.Spec, i, cause))
 		}
 	}
 	return strings.Join(causes, "; ")
+}
+
+func ofTask(spec *structs.JobSpec, task int, cause string) string {
+	if len(spec.Tasks) == 1 {
+		return cause
+	}
+	return "task " + spec.Tasks[task].Name + ": " + cause
+}
+
+func explainDependencies(state *fsm.State, unmet []structs.JobID) string {
+	first := state.Job(unmet[0])
+	cause := fmt.Sprintf("it runs after job %d (%s), which is %v", first.ID, first.Spec.Name, first.State)
+	if len(unmet) > 1 {
+		cause += fmt.Sprintf(", and %d more", len(unmet)-1)
+	}
+	return cause
+}
+
+func explainGang(state *fsm.State, job *structs.Job, want lifecycle.Want) string {
+	if cause := job.Gang.Cause; !want.Gang {
+		return pausing(state, state.Attempt(cause.Instance, cause.Attempt), cause.Outcome, want.At)
+	}
+	shortfall := gangShortfall(job.Spec, job.Account, state.Ledgers(0))
+	if shortfall == "" {
+		return ""
+	}
+	for i := range job.Tasks {
+		if cause := explainNodes(state, job, i); cause != "" && job.Spec.IsMember(i) && job.Tasks[i].Count > 0 {
+			return ofTask(job.Spec, i, cause)
+		}
+	}
+	return shortfall
 }
 
 // explainBackoff answers if all that waits of a task is pausing between attempts.
@@ -50,10 +93,14 @@ func explainBackoff(state *fsm.State, job *structs.Job, task int, now structs.Ti
 	if next == nil {
 		return ""
 	}
+	return pausing(state, next, next.Outcome, lifecycle.RetryAt(next))
+}
+
+func pausing(state *fsm.State, last *structs.Allocation, outcome *structs.Outcome, until structs.Time) string {
 	cause := fmt.Sprintf("pausing for %v after attempt %d ended on %s as %v",
-		lifecycle.RetryAt(next).Sub(next.Outcome.At), next.Attempt, state.Ledger(next.Node).Node.Name, next.Outcome.Reason)
-	if next.Outcome.Message != "" {
-		cause += " (" + next.Outcome.Message + ")"
+		until.Sub(outcome.At), last.Attempt, state.Ledger(last.Node).Node.Name, outcome.Reason)
+	if outcome.Message != "" {
+		cause += " (" + outcome.Message + ")"
 	}
 	return cause
 }

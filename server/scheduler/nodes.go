@@ -11,6 +11,8 @@ type nodes struct {
 	entries []entry // by id
 	index   *index
 	classes []class
+	rackOf  []int          // by id
+	racks   map[string]int // numbers the values of the rack label
 }
 
 // class is what rules out many nodes at once, so that a search need not step over
@@ -33,19 +35,20 @@ func classOf(node *structs.Node) class {
 	}
 }
 
-func newNodes() *nodes { return &nodes{index: newIndex()} }
+func newNodes() *nodes { return &nodes{index: newIndex(), racks: map[string]int{}} }
 
 // sync enters a ledger, and reports whether it differs from what was expected.
 func (n *nodes) sync(ledger *structs.Ledger) bool {
 	id := int(ledger.Node.ID)
 	if id >= len(n.entries) {
 		n.entries = append(n.entries, make([]entry, id+1-len(n.entries))...)
+		n.rackOf = append(n.rackOf, make([]int, id+1-len(n.rackOf))...)
 	}
 	before := n.entries[id]
 	class := before.class
 	switch {
 	case before.ledger == nil || before.ledger.Node != ledger.Node:
-		class = n.classNumber(classOf(ledger.Node))
+		class, n.rackOf[id] = n.classNumber(classOf(ledger.Node)), n.rackNumber(ledger.Node.Labels[rackLabel])
 	case before.ledger.Equal(ledger):
 		return false
 	}
@@ -65,8 +68,23 @@ func (n *nodes) classNumber(c class) int32 {
 	return int32(number)
 }
 
+func (n *nodes) rackNumber(name string) int {
+	number, known := n.racks[name]
+	if !known {
+		number = len(n.racks)
+		n.racks[name] = number
+	}
+	return number
+}
+
 // classify tells a shape about the classes that it has not seen.
 func (n *nodes) classify(sh *shape) {
+	for _, part := range sh.parts {
+		n.classify(part.shape)
+	}
+	if sh.parts != nil {
+		return
+	}
 	for _, c := range n.classes[len(sh.classes):] {
 		sh.classes = append(sh.classes, (c.owner == "" || c.owner == sh.Account) && (c.mixed || sh.GPUModels.Match(c.model)))
 	}

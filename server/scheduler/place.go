@@ -34,7 +34,7 @@ type match struct {
 }
 
 type taskOnNode struct {
-	taskID
+	task *shape
 	node structs.NodeID
 }
 
@@ -46,7 +46,8 @@ type choice struct {
 	locality fit.Locality
 }
 
-// reset starts from a view that has all earlier placements.
+// reset starts from a view that has all earlier placements, or none if the tasks to
+// come have nothing live.
 func (p *placer) reset(view *fsm.State) { p.view, p.placed = view, nil }
 
 func (p *placer) begin(r *run) { p.run, p.width, p.candidates = r, firstWidth, p.candidates[:0] }
@@ -98,6 +99,15 @@ func (p *placer) accept(proposal *fsm.Placement, node entry) bool {
 	return true
 }
 
+// hold takes a placement that is known to fit, outside any run.
+func (p *placer) hold(placement *fsm.Placement, node entry) {
+	if p.ledger == nil || p.open.id != node.id {
+		p.close()
+		p.open, p.ledger = choice{entry: node}, node.ledger.Clone()
+	}
+	p.ledger.Hold(&placement.Grant)
+}
+
 // pick chooses a grant on c's node.
 func (p *placer) pick(c choice, ledger *structs.Ledger) (choice, bool) {
 	sh := p.run.shape
@@ -127,7 +137,14 @@ func (p *placer) match(node *structs.Node) fit.Match {
 // atLimit reports whether a node has all the instances that per_node allows.
 func (p *placer) atLimit(node structs.NodeID) bool {
 	sh := p.run.shape
-	return sh.perNode > 0 && instancesOn(p.view, node, sh.key.only)+p.placed[taskOnNode{sh.key.only, node}] >= sh.perNode
+	if sh.perNode == 0 {
+		return false
+	}
+	count := p.placed[taskOnNode{sh, node}]
+	if p.view != nil {
+		count += instancesOn(p.view, node, sh.key.only)
+	}
+	return count >= sh.perNode
 }
 
 func instancesOn(state *fsm.State, node structs.NodeID, task taskID) int {
@@ -146,13 +163,19 @@ func (p *placer) take(in structs.Instance, c choice) fsm.Placement {
 	}
 	p.open = c
 	p.ledger.Hold(&c.grant)
-	if sh := p.run.shape; sh.perNode > 0 {
-		if p.placed == nil {
-			p.placed = map[taskOnNode]int{}
-		}
-		p.placed[taskOnNode{sh.key.only, c.id}]++
-	}
+	p.count(p.run.shape, c.id, 1)
 	return fsm.Placement{Instance: in, Node: c.id, Grant: c.grant}
+}
+
+// count notes instances on a node, if their task has a limit there.
+func (p *placer) count(sh *shape, node structs.NodeID, n int) {
+	if sh.perNode == 0 {
+		return
+	}
+	if p.placed == nil {
+		p.placed = map[taskOnNode]int{}
+	}
+	p.placed[taskOnNode{sh, node}] += n
 }
 
 // close puts the node being filled back in the index.

@@ -3,7 +3,8 @@ package scheduler
 import (
 	"github.com/tidwall/btree"
 
-	"github.com/muster/muster/server/scheduler/fit"
+	"github.com/muster/muster/fsm"
+	"github.com/muster/muster/server/lifecycle"
 	"github.com/muster/muster/structs"
 )
 
@@ -17,6 +18,8 @@ type queue struct {
 	asleep map[*shape]struct{}
 	taken  []*waiting // from in this round
 }
+
+const wholeGang = -1
 
 type taskID struct {
 	job  structs.JobID
@@ -37,32 +40,30 @@ func (a rank) before(b rank) bool {
 	return a.job < b.job || a.job == b.job && a.task < b.task
 }
 
-// waiting is one task's instances that could start now.
+// waiting is one task's instances that could start now. A whole gang counts as the one
+// instance of a task of its own.
 type waiting struct {
 	rank
 	shape        *shape
 	fresh, again structs.Ranges
+	room         *int // what is left of its job's max_parallel; nil for no limit
 	listed       bool // in its shape's tasks
 }
 
-type shapeKey struct {
-	fit.Key
-	// A limit per node depends on where a task's other instances are, so such a
-	// task shares its shape with no other.
-	only taskID
+func (w *waiting) pending() bool { return len(w.fresh)+len(w.again) > 0 }
+
+// allowed says how many of n instances there is room for.
+func (w *waiting) allowed(n int) int {
+	if w.room != nil {
+		return min(n, *w.room)
+	}
+	return n
 }
 
-// shape is a request, and the tasks that wait with it.
-type shape struct {
-	*fit.Shape
-	key     shapeKey
-	perNode int
-	classes []bool // which classes of node are worth searching
-
-	tasks  *btree.BTreeG[*waiting]
-	users  int  // tasks that point here, listed or not
-	first  rank // its key among the awake
-	asleep bool
+func (w *waiting) useRoom(n int) {
+	if w.room != nil {
+		*w.room -= n
+	}
 }
 
 func newQueue() *queue {
@@ -80,44 +81,84 @@ func newTree[T any](less func(a, b T) bool) *btree.BTreeG[T] {
 
 func (q *queue) busy() bool { return q.awake.Len() > 0 }
 
-func (q *queue) sync(job *structs.Job) {
+// sync makes the queue hold what a job wants. Retries come by their own deadlines,
+// except a gang's, which depend on the gang.
+func (q *queue) sync(view *fsm.State, job *structs.Job, want lifecycle.Want, now structs.Time) {
+	var room *int
+	if want.Room != lifecycle.Unlimited {
+		room = new(want.Room)
+	}
 	for i := range job.Tasks {
 		progress := &job.Tasks[i]
-		w := q.tasks[taskID{job.ID, i}]
-		if w == nil && len(progress.Fresh) == 0 {
-			continue
+		var fresh, again structs.Ranges
+		if want.Alone(i) {
+			fresh = progress.Fresh
 		}
-		if w == nil {
-			w = q.add(job, i)
+		if w := q.tasks[taskID{job.ID, i}]; w != nil && progress.Again > 0 {
+			again = w.again
 		}
-		if w.fresh = progress.Fresh; progress.Again == 0 {
-			w.again = nil
+		if job.Spec.IsMember(i) {
+			again = regrowth(view, job, i, want, now)
 		}
-		q.update(w)
+		if w := q.set(job, i, fresh, again); w != nil && !job.Spec.Tasks[i].Helper {
+			w.room = room
+			q.relist(w)
+		}
+	}
+	if want.Gang {
+		q.set(job, wholeGang, structs.Span(0, 1), nil)
+	} else if job.Gang != nil {
+		q.set(job, wholeGang, nil, nil)
 	}
 }
 
+// regrowth lists the members that an elastic gang has lost, or left out when it restarted.
+func regrowth(view *fsm.State, job *structs.Job, task int, want lifecycle.Want, now structs.Time) (again structs.Ranges) {
+	if want.Alone(task) && job.Tasks[task].Again > 0 {
+		for previous := range view.Again(job.ID) {
+			if previous.Task == task && lifecycle.RetryAt(previous) <= now {
+				again = again.With(previous.Index)
+			}
+		}
+	}
+	return again
+}
+
+// set replaces what waits of one task, and returns its entry if anything does.
+func (q *queue) set(job *structs.Job, task int, fresh, again structs.Ranges) *waiting {
+	w := q.tasks[taskID{job.ID, task}]
+	if w == nil && len(fresh)+len(again) == 0 {
+		return nil
+	}
+	if w == nil {
+		w = q.add(job, task)
+	}
+	if w.priority != *job.Spec.Priority {
+		w.fresh, w.again = nil, nil
+		q.relist(w)
+		w.priority = *job.Spec.Priority
+	}
+	w.fresh, w.again = fresh, again
+	q.update(w)
+	return q.tasks[w.taskID]
+}
+
+// retry adds an instance. The job must be synced afterwards.
 func (q *queue) retry(job *structs.Job, in structs.Instance) {
 	w := q.tasks[taskID{in.Job, in.Task}]
 	if w == nil {
 		w = q.add(job, in.Task)
 	}
 	w.again = w.again.With(in.Index)
-	q.update(w)
 }
 
 func (q *queue) add(job *structs.Job, task int) *waiting {
-	id, spec := taskID{job.ID, task}, &job.Spec.Tasks[task]
-	key := shapeKey{Key: fit.KeyOf(spec, job.Account)}
-	if spec.PerNode > 0 {
-		key.only = id
-	}
+	id := taskID{job.ID, task}
+	key := keyOf(job, id)
 	sh := q.shapes[key]
 	if sh == nil {
-		sh = &shape{
-			Shape: fit.NewShape(spec, job.Account), key: key, perNode: spec.PerNode,
-			tasks: newTree(func(a, b *waiting) bool { return a.before(b.rank) }),
-		}
+		sh = newShape(job.Spec, task, job.Account)
+		sh.key, sh.tasks = key, newTree(func(a, b *waiting) bool { return a.before(b.rank) })
 		q.shapes[key] = sh
 	}
 	sh.users++
@@ -128,7 +169,7 @@ func (q *queue) add(job *structs.Job, task int) *waiting {
 
 // update lists a task that has instances waiting, and forgets one that has none.
 func (q *queue) update(w *waiting) {
-	if q.relist(w); w.listed || q.tasks[w.taskID] != w {
+	if q.relist(w); w.pending() || q.tasks[w.taskID] != w {
 		return
 	}
 	delete(q.tasks, w.taskID)
@@ -141,7 +182,7 @@ func (q *queue) update(w *waiting) {
 // relist keeps a task in its shape's list just while it has instances, and the
 // shape in its place among the awake.
 func (q *queue) relist(w *waiting) {
-	sh, wanted := w.shape, len(w.fresh)+len(w.again) > 0
+	sh, wanted := w.shape, w.pending() && w.allowed(1) > 0
 	if wanted == w.listed {
 		return
 	}

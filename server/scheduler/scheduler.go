@@ -5,10 +5,8 @@
 package scheduler
 
 import (
-	"slices"
-
 	"github.com/muster/muster/fsm"
-	"github.com/muster/muster/server/scheduler/fit"
+	"github.com/muster/muster/server/lifecycle"
 	"github.com/muster/muster/structs"
 )
 
@@ -29,6 +27,7 @@ type Scheduler struct {
 	queue    *queue
 	nodes    *nodes
 	applier  *placer
+	trial    *placer // for gangs
 	workers  []*placer
 	parallel Parallel
 	stats    Stats
@@ -43,7 +42,7 @@ type Stats struct {
 
 // New returns a scheduler that knows no job and no node.
 func New(workers int, parallel Parallel) *Scheduler {
-	s := &Scheduler{queue: newQueue(), nodes: newNodes(), parallel: parallel}
+	s := &Scheduler{queue: newQueue(), nodes: newNodes(), trial: &placer{}, parallel: parallel}
 	s.applier = &placer{index: s.nodes.index, record: s.nodes.record}
 	for range workers {
 		s.workers = append(s.workers, &placer{})
@@ -64,30 +63,27 @@ func (s *Scheduler) SyncNodes(view *fsm.State, ids []structs.NodeID) {
 		}
 	}
 	if len(changed) > 0 {
-		s.queue.wake(func(sh *shape) bool { return mayFit(sh, changed) })
+		s.queue.wake(func(sh *shape) bool { return sh.mayFit(changed) })
 	}
 }
 
-// mayFit reports whether a search for a sleeping shape is worth making.
-func mayFit(sh *shape, changed []*structs.Ledger) bool {
-	// Beyond this many nodes, asking the index is quicker than asking each.
-	const few = 32
-	return len(changed) > few || slices.ContainsFunc(changed, func(ledger *structs.Ledger) bool {
-		return freeOf(ledger).holds(sh.Shape) && sh.Check(sh.Match(ledger.Node), ledger) == fit.Fits
-	})
-}
-
-// SyncJob takes from view which of a job's instances wait for their first attempt.
-func (s *Scheduler) SyncJob(view *fsm.State, id structs.JobID) {
-	if job := view.Job(id); job != nil {
-		s.queue.sync(job)
+// SyncJob takes from view what a job wants. It returns when to do so again even if the
+// job has not changed, or zero.
+func (s *Scheduler) SyncJob(view *fsm.State, id structs.JobID, now structs.Time) structs.Time {
+	job := view.Job(id)
+	if job == nil {
+		return 0
 	}
+	want := lifecycle.Wants(job, now)
+	s.queue.sync(view, job, want, now)
+	return want.At
 }
 
 // ForgetJobs empties the queue.
 func (s *Scheduler) ForgetJobs() { s.queue = newQueue() }
 
-// Retry queues an instance whose time has come for another attempt.
+// Retry queues an instance whose time has come for another attempt. Sync its job
+// afterwards.
 func (s *Scheduler) Retry(view *fsm.State, in structs.Instance) {
 	if previous, _ := view.Waits(in); previous != nil {
 		s.queue.retry(view.Job(in.Job), in)
@@ -101,24 +97,26 @@ func (s *Scheduler) Busy() bool { return s.queue.busy() }
 // behind it is. Rounds double from there.
 const firstRound = 16
 
-// Schedule places up to limit instances, in queue order.
-func (s *Scheduler) Schedule(view *fsm.State, limit int) []fsm.Placement {
-	var plan []fsm.Placement
+// Schedule places about limit instances, in queue order. It returns nil if it places none.
+func (s *Scheduler) Schedule(view *fsm.State, limit int) *fsm.Plan {
+	plan, before := &fsm.Plan{}, s.stats.Placed
 	for _, p := range append([]*placer{s.applier}, s.workers...) {
 		p.reset(view)
 		defer p.reset(nil)
 	}
-	for size := firstRound; len(plan) < limit && s.queue.busy(); size = min(2*size, limit) {
-		runs := s.queue.take(view, min(size, limit-len(plan)))
+	for size := firstRound; s.stats.Placed-before < limit && s.queue.busy(); size = min(2*size, limit) {
+		runs := s.queue.take(view, min(size, limit-(s.stats.Placed-before)))
 		for _, r := range runs {
 			s.nodes.classify(r.shape)
 		}
 		s.propose(runs)
 		for _, r := range runs {
-			plan = s.apply(r, plan)
+			s.apply(view, r, plan)
 		}
 		s.queue.endRound()
 	}
-	s.stats.Placed += len(plan)
+	if s.stats.Placed == before {
+		return nil
+	}
 	return plan
 }

@@ -63,6 +63,15 @@ type Job struct {
 	ID      structs.JobID
 	Account string
 	Spec    *structs.JobSpec
+	// Output is the folder that all its instances and attempts share, or empty if the
+	// cluster has no storage.
+	Output string
+	// Leader is where the leader task's first instance was last placed, or nil.
+	Leader *structs.Member
+	// Round counts a gang's starts, from 1, and Members lists those that started this
+	// one, in order of task and index.
+	Round   int
+	Members []structs.Member
 }
 
 // Assignment is one live allocation, as the servers know it.

@@ -106,6 +106,7 @@ func resume(w *world, n *node) {
 func (w *world) mend() {
 	w.runFor(5 * lease)
 	w.tell("all is mended")
+	w.oracle.lastWork = w.now
 	for _, n := range w.nodes {
 		resume(w, n)
 	}

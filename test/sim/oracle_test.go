@@ -6,7 +6,6 @@ import (
 
 	"github.com/muster/muster/client/agent"
 	"github.com/muster/muster/fsm"
-	"github.com/muster/muster/server/scheduler/fit"
 	"github.com/muster/muster/structs"
 )
 
@@ -17,6 +16,8 @@ type oracle struct {
 	runs  map[structs.AllocID]*truth
 	live  []*truth
 	moved bool // a run has changed since checkMachines
+	// lastWork is when an allocation last changed, that of a helper apart.
+	lastWork structs.Uptime
 	// reasons counts outcomes, to show that the simulation reaches them all.
 	reasons map[structs.Reason]int
 }
@@ -89,17 +90,51 @@ func (o *oracle) checkCommit(before, after *fsm.State, changes *fsm.Changes) {
 		if old := before.Job(id); old != nil && old.State.Final() && !reflect.DeepEqual(old, after.Job(id)) {
 			o.w.fail("job %d changed after it was final", id)
 		}
+		o.checkJob(after, after.Job(id))
 	}
 	for _, alloc := range changes.Allocations {
 		o.w.tell("committed: allocation %d of %+v on node %d is %v", alloc.ID, alloc.Instance, alloc.Node, alloc.State)
 		if old := before.Attempt(alloc.Instance, alloc.Attempt); old != nil && (old.State.Final() || old.State > alloc.State) {
 			o.w.fail("allocation %d went from %v to %v", alloc.ID, old.State, alloc.State)
 		}
+		if !after.Job(alloc.Job).Spec.Tasks[alloc.Task].Helper {
+			o.lastWork = o.w.now
+		}
 		if alloc.State.Final() {
 			o.checkOutcome(after, alloc)
 		} else if alloc.State == structs.AllocStarting {
 			o.checkPlacement(after, alloc)
 		}
+	}
+}
+
+// checkJob holds a job to what its spec declares.
+func (o *oracle) checkJob(state *fsm.State, job *structs.Job) {
+	spec := job.Spec
+	if spec.MaxParallel > 0 && job.Live() > spec.MaxParallel {
+		o.w.fail("job %d is above its max_parallel", job.ID)
+	}
+	for alloc := range state.Allocations(job.ID) {
+		if job.State.Final() && !alloc.State.Final() {
+			o.w.fail("job %d is final before allocation %d", job.ID, alloc.ID)
+		}
+		if slices.ContainsFunc(spec.After, func(id structs.JobID) bool { return state.Job(id).State != structs.JobSucceeded }) {
+			o.w.fail("job %d ran before those that it was to run after had succeeded", job.ID)
+		}
+	}
+	for i, task := range job.Tasks {
+		if spec.IsMember(i) && !job.Closed() && !job.Gang.Waits() && !job.Gang.Collapsing &&
+			task.Starting+task.Running+task.Succeeded < spec.Tasks[i].Quorum() {
+			o.w.fail("job %d goes on with part of its gang: %+v", job.ID, task)
+		}
+	}
+	if leader, led := spec.Leader(job.ID); led && job.State.Final() && !job.Stopping {
+		if last := state.Attempt(leader, 0); (last != nil && last.State == structs.AllocSucceeded) != (job.State == structs.JobSucceeded) {
+			o.w.fail("job %d is %v, and its leader %+v", job.ID, job.State, last)
+		}
+	}
+	if job.State == structs.JobFailed && (job.Failure == nil || job.Failure.Outcome.State.Interrupted() && *spec.Requeue) {
+		o.w.fail("job %d failed for %+v", job.ID, job.Failure)
 	}
 }
 
@@ -157,50 +192,5 @@ func (o *oracle) checkOutcome(state *fsm.State, alloc *structs.Allocation) {
 	}
 	if wrong != "" {
 		o.w.fail("allocation %d ended as %+v, but %s: %+v", alloc.ID, outcome, wrong, run)
-	}
-}
-
-// checkEnd looks at a cluster that has been left in peace until nothing moves.
-func (o *oracle) checkEnd() {
-	w, state := o.w, o.w.quorum.state
-	for name, id := range w.users.acknowledged {
-		if jobs := slices.Collect(state.JobsNamed(user, name, fsm.Newest)); len(jobs) != 1 || jobs[0].ID != id {
-			w.fail("%s was acknowledged as job %d, and the state has %d such jobs", name, id, len(jobs))
-		}
-	}
-	if len(w.users.acknowledged) != w.users.submitted {
-		w.fail("only %d of %d jobs were acknowledged", len(w.users.acknowledged), w.users.submitted)
-	}
-	for job := range state.UnfinishedJobs(fsm.Newest) {
-		o.checkCannotRun(state, job)
-	}
-	for _, n := range w.nodes {
-		if runs := n.machine.Runs(); len(runs) > 0 || !n.agent.Idle() {
-			w.fail("%s still has %+v", n.profile.Name, runs)
-		}
-	}
-	var digests [2]string
-	for i, replica := range w.quorum.replicas {
-		var err error
-		digests[i], err = replica.Snapshot().Digest()
-		w.must(err)
-	}
-	if problems := w.quorum.replicas[1].Snapshot().Recount(); digests[0] != digests[1] || len(problems) > 0 {
-		w.fail("a replica that restored snapshots differs from one that replayed the log: %q", problems)
-	}
-}
-
-// checkCannotRun is the index's slow twin: a plain scan of the nodes.
-func (o *oracle) checkCannotRun(state *fsm.State, job *structs.Job) {
-	for i, progress := range job.Tasks {
-		if progress.Starting+progress.Running > 0 {
-			o.w.fail("job %d never ends: %+v", job.ID, progress)
-		}
-		shape := fit.NewShape(&job.Spec.Tasks[i], job.Account)
-		for ledger := range state.Ledgers(0) {
-			if !ledger.Node.Open() || progress.Waiting() > 0 && shape.Check(shape.Match(ledger.Node), ledger) == fit.Fits {
-				o.w.fail("job %d waits, though node %s could run it or be open", job.ID, ledger.Node.Name)
-			}
-		}
 	}
 }

@@ -33,6 +33,7 @@ func (w *world) live(mishaps []mishap, pause func() structs.Duration) {
 		}
 		if w.chance(3) {
 			w.after(w.upTo(lease), w.stopAJob)
+			w.after(w.upTo(lease), w.updateAJob)
 		}
 		if w.chance(4) {
 			w.quorum.restoreReplica()
@@ -42,12 +43,11 @@ func (w *world) live(mishaps []mishap, pause func() structs.Duration) {
 	}
 	w.mend()
 	// The longest quiet spell of a cluster with work left is a task, and a pause after.
-	for last, rounds := uint64(0), 0; last != w.quorum.index; rounds++ {
-		if rounds > 100 {
+	for rounds := 0; w.oracle.lastWork.Add(4*lease) > w.now; rounds++ {
+		if rounds > 400 {
 			w.fail("the cluster never comes to rest")
 		}
-		last = w.quorum.index
-		w.runFor(4 * lease)
+		w.runFor(lease)
 	}
 	w.oracle.checkEnd()
 }
@@ -65,6 +65,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	for _, reason := range []structs.Reason{
 		structs.ReasonExit, structs.ReasonTimeLimit, structs.ReasonCancelled,
 		structs.ReasonDrained, structs.ReasonGPUFault, structs.ReasonNodeLost,
+		structs.ReasonPeerFailed, structs.ReasonJobEnded,
 	} {
 		if *onlySeed == 0 && reasons[reason] == 0 {
 			t.Errorf("no allocation ended as %v, so the simulation does not test that", reason)

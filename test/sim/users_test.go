@@ -51,9 +51,39 @@ func (w *world) submit() {
 	for i := range pick(w, 1, 1, 2) {
 		spec.Tasks = append(spec.Tasks, w.randomTask(fmt.Sprint("task", i)))
 	}
+	w.complicate(spec)
 	w.must(spec.Normalize())
 	w.users.admission.Admit(w.quorum.state, spec, user)
 	w.keepSubmitting(spec)
+}
+
+// complicate makes some jobs gangs, sweeps or steps of a pipeline.
+func (w *world) complicate(spec *structs.JobSpec) {
+	first := &spec.Tasks[0]
+	switch w.rand.IntN(10) {
+	case 0, 1:
+		spec.Gang = true
+	case 2:
+		first.Count, first.MinCount = new(4), 2
+	case 3:
+		spec.MaxParallel = 2
+	case 4:
+		first.Count, first.Indexes = nil, structs.Ranges{{First: 3, Last: 4}, {First: 9, Last: 9}}
+	}
+	if w.chance(5) {
+		spec.Tasks[len(spec.Tasks)-1].Leader = true
+	}
+	if w.chance(6) {
+		spec.Tasks = append(spec.Tasks, structs.TaskSpec{Name: "board", Helper: true, CPUs: 100, Command: structs.Command{Shell: pick(w, "serve", "false")}})
+	}
+	if earlier := w.users.acknowledged[fmt.Sprint("job", w.rand.IntN(w.users.submitted))]; earlier != 0 && w.chance(4) {
+		spec.After = []structs.JobID{earlier}
+	}
+}
+
+func (w *world) updateAJob() {
+	id := structs.JobID(1 + w.rand.IntN(w.users.submitted+1))
+	w.request(fsm.Command{Op: &fsm.UpdateJob{Job: id, Priority: new(w.rand.IntN(100))}}, nil)
 }
 
 func (w *world) keepSubmitting(spec *structs.JobSpec) {

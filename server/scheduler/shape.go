@@ -1,0 +1,107 @@
+package scheduler
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/tidwall/btree"
+
+	"github.com/muster/muster/server/scheduler/fit"
+	"github.com/muster/muster/structs"
+)
+
+// shape is a request, and the tasks that wait with it. It is of one instance, or it
+// is a gang's and has parts.
+type shape struct {
+	*fit.Shape
+	perNode int
+	classes []bool // which classes of node are worth searching
+	parts   []part // the hardest to place first
+
+	key    shapeKey
+	tasks  *btree.BTreeG[*waiting]
+	users  int  // tasks that point here, listed or not
+	first  rank // its key among the awake
+	asleep bool
+}
+
+// part is one task of a gang.
+type part struct {
+	*shape
+	task          int
+	count, quorum int
+}
+
+type shapeKey struct {
+	fit.Key
+	// A limit per node depends on where a task's other instances are, so such a
+	// task shares its shape with no other.
+	only taskID
+	gang string
+}
+
+func keyOf(job *structs.Job, id taskID) (key shapeKey) {
+	if id.task == wholeGang {
+		for i := range job.Spec.Tasks {
+			if task := &job.Spec.Tasks[i]; !task.Helper {
+				key.gang += fmt.Sprintf("%d %#v %d %d %d;", i, fit.KeyOf(task, job.Account), *task.Count, task.MinCount, task.PerNode)
+			}
+		}
+		return key
+	}
+	task := &job.Spec.Tasks[id.task]
+	if key.Key = fit.KeyOf(task, job.Account); task.PerNode > 0 {
+		key.only = id
+	}
+	return key
+}
+
+func newShape(spec *structs.JobSpec, task int, account string) *shape {
+	if task != wholeGang {
+		return &shape{Shape: fit.NewShape(&spec.Tasks[task], account), perNode: spec.Tasks[task].PerNode}
+	}
+	gang := &shape{}
+	for i := range spec.Tasks {
+		if task := &spec.Tasks[i]; !task.Helper && *task.Count > 0 {
+			gang.parts = append(gang.parts, part{newShape(spec, i, account), i, *task.Count, task.Quorum()})
+		}
+	}
+	// This order owes nothing to that of the job file, so neither does whether it fits.
+	slices.SortFunc(gang.parts, func(a, b part) int {
+		return -cmp.Or(cmp.Compare(a.fussiness(), b.fussiness()), cmp.Compare(a.GPUs, b.GPUs), cmp.Compare(a.CPUs, b.CPUs),
+			cmp.Compare(a.Memory, b.Memory), cmp.Compare(spec.Tasks[b.task].Name, spec.Tasks[a.task].Name))
+	})
+	return gang
+}
+
+// fussiness counts the ways in which a shape rules out nodes that have room.
+func (sh *shape) fussiness() (n int) {
+	for _, fussy := range []bool{sh.Exclusive, len(sh.Require) > 0, len(sh.GPUModels) > 0, sh.GPUMemory > 0, sh.NUMA == structs.NUMARequire} {
+		if fussy {
+			n++
+		}
+	}
+	return n
+}
+
+// size is how many allocations one demand makes.
+func (sh *shape) size() int {
+	n := 0
+	for _, p := range sh.parts {
+		n += p.count
+	}
+	return max(n, 1)
+}
+
+// mayFit reports whether some changed nodes make a sleeping shape worth a search.
+func (sh *shape) mayFit(changed []*structs.Ledger) bool {
+	// Beyond this many nodes, asking the index is quicker than asking each.
+	const few = 32
+	if sh.parts != nil {
+		return slices.ContainsFunc(sh.parts, func(p part) bool { return p.mayFit(changed) })
+	}
+	return len(changed) > few || slices.ContainsFunc(changed, func(ledger *structs.Ledger) bool {
+		return freeOf(ledger).holds(sh.Shape) && sh.Check(sh.Match(ledger.Node), ledger) == fit.Fits
+	})
+}

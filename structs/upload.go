@@ -1,0 +1,40 @@
+package structs
+
+import (
+	"fmt"
+	"regexp"
+)
+
+// Upload is a folder that was frozen when its job was submitted.
+type Upload struct {
+	Digest Digest `json:"digest"`
+	// Commit is the git commit that the folder was at, with "-dirty" if it had
+	// changes; or empty.
+	Commit string `json:"commit,omitempty"`
+}
+
+// MaxUploadBytes bounds the files of one upload.
+const MaxUploadBytes = 2 * GiB
+
+// Digest is the SHA-256 of an archive, in hex.
+type Digest string
+
+var (
+	digestPattern = regexp.MustCompile(`^[0-9a-f]{64}$`)
+	commitPattern = regexp.MustCompile(`^([0-9a-f]{7,64}(-dirty)?)?$`)
+)
+
+// Validate checks a digest before it becomes part of a path.
+func (d Digest) Validate() error {
+	if !digestPattern.MatchString(string(d)) {
+		return fmt.Errorf("%q is not a SHA-256 digest in hex", d)
+	}
+	return nil
+}
+
+func (u *Upload) validate() error {
+	if !commitPattern.MatchString(u.Commit) {
+		return fmt.Errorf("%q is not a git commit", u.Commit)
+	}
+	return u.Digest.Validate()
+}
