@@ -113,6 +113,9 @@ func (m *Machine) finish(alloc *structs.Allocation, outcome structs.Outcome) {
 	} else {
 		task.Running--
 	}
+	tenant := m.editTenant(job.Tenant)
+	tenant.Held = tenant.Held.Plus(alloc.Holdings(), -1)
+	m.state.charge(job.Tenant, alloc)
 	m.settle(job, alloc)
 	m.updateState(job)
 }

@@ -27,7 +27,7 @@ var ops = []Op{
 	&SubmitJob{}, &StopJob{}, &DropJobs{},
 	&RegisterNode{}, &LoseNode{}, &DrainNode{}, &ResumeNode{}, &RemoveNode{},
 	&Plan{}, &Report{}, &Evict{}, &Checkpoint{},
-	&UpdateJob{},
+	&UpdateJob{}, &ApplyQueues{},
 }
 
 var opNumbers = func() map[reflect.Type]byte {
@@ -53,6 +53,7 @@ var (
 	ErrNotFound  = errors.New("not found")
 	ErrConflict  = errors.New("conflict")
 	ErrInvalid   = errors.New("invalid")
+	ErrForbidden = errors.New("forbidden")
 	ErrLimit     = errors.New("past a limit")
 	ErrKeyReused = errors.New("idempotency key reused")
 )

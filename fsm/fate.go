@@ -107,6 +107,7 @@ func (m *Machine) conclude(job *structs.Job, failure *structs.Failure) {
 // live ones.
 func (m *Machine) windDown(job *structs.Job, reason structs.Reason) {
 	s := &m.state
+	m.dropHolds(job.ID)
 	for i := range job.Tasks {
 		task := &job.Tasks[i]
 		task.Cancelled += task.Waiting()
@@ -129,7 +130,10 @@ func (m *Machine) updateState(job *structs.Job) {
 	if job.State == structs.JobRunning {
 		m.state.runningJobs--
 	}
+	tenant := m.editTenant(job.Tenant)
+	countJob(tenant, job, -1)
 	job.State = state
+	countJob(tenant, job, 1)
 	if state.Final() {
 		job.Finished = m.now
 		m.state.unfinished.delete(idKey(job.ID))

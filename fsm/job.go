@@ -30,9 +30,13 @@ func (op *SubmitJob) apply(m *Machine) Result {
 			return refuse(ErrNotFound, "after: there is no job %d", id)
 		}
 	}
+	spec, refusal := s.admit(user, op.Spec)
+	if refusal.Err != nil {
+		return refusal
+	}
 	s.meta.LastJob++
 	job := &structs.Job{
-		ID: s.meta.LastJob, User: user.Name, Account: user.Account, Spec: op.Spec, Version: 1,
+		ID: s.meta.LastJob, User: user.Name, Account: user.Account, Spec: spec, Version: 1, Tenant: s.tenantOf(spec.Queue, user.Name),
 		Tasks: make([]structs.TaskProgress, len(op.Spec.Tasks)), Submitted: m.now,
 	}
 	for i := range job.Tasks {
@@ -45,6 +49,7 @@ func (op *SubmitJob) apply(m *Machine) Result {
 	m.putJob(job)
 	s.indexName(job)
 	s.indexState(job)
+	countJob(m.editTenant(job.Tenant), job, 1)
 	m.awaitDependencies(job)
 	return Result{Job: job.ID}
 }
@@ -68,10 +73,15 @@ func (op *UpdateJob) apply(m *Machine) Result {
 	case op.TimeLimit != nil && *op.TimeLimit < 0:
 		return refuse(ErrInvalid, "time_limit: it cannot be negative")
 	}
-	job := m.editJob(op.Job)
-	spec := *job.Spec
+	spec := *m.state.Job(op.Job).Spec
 	spec.Priority = cmp.Or(op.Priority, spec.Priority)
-	spec.TimeLimit = *cmp.Or(op.TimeLimit, &spec.TimeLimit)
+	if op.TimeLimit != nil {
+		var err error
+		if spec.TimeLimit, err = m.state.queues.Find(spec.Queue).TimeLimit(*op.TimeLimit); err != nil {
+			return refuse(ErrInvalid, "%v", err)
+		}
+	}
+	job := m.editJob(op.Job)
 	job.Spec, job.Version = &spec, job.Version+1
 	m.changes.Updated = append(m.changes.Updated, job.ID)
 	return Result{}

@@ -24,6 +24,7 @@ type Machine struct {
 	// thousand placements on one node change one ledger in place.
 	jobs    map[structs.JobID]*structs.Job
 	ledgers map[structs.NodeID]*structs.Ledger
+	tenants map[structs.TenantID]*structs.Tenant
 }
 
 // Changes says what one Raft entry touched.
@@ -52,6 +53,7 @@ func (s *State) Fork() *Machine {
 		state:   *private.copy(),
 		jobs:    map[structs.JobID]*structs.Job{},
 		ledgers: map[structs.NodeID]*structs.Ledger{},
+		tenants: map[structs.TenantID]*structs.Tenant{},
 	}
 }
 
@@ -84,6 +86,7 @@ func (m *Machine) sealEdits() {
 	for _, id := range m.changes.Nodes {
 		delete(m.ledgers, id)
 	}
+	clear(m.tenants)
 }
 
 // editJob returns a job that may be changed in place, or nil if there is none.

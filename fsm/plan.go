@@ -13,13 +13,17 @@ type Plan struct {
 	// Gangs each start a gang, with all their placements or none. They are in order of
 	// task and index.
 	Gangs [][]Placement
+	// Abandoned names holds that can no longer be met.
+	Abandoned   []structs.Instance
+	Preemptions []Preemption
 }
 
 // Placement gives one instance exact resources on one node.
 type Placement struct {
 	structs.Instance
-	Node  structs.NodeID
-	Grant structs.Grant
+	Node     structs.NodeID
+	Grant    structs.Grant
+	OnNotice bool
 }
 
 func (op *Plan) apply(m *Machine) Result {
@@ -34,6 +38,12 @@ func (op *Plan) apply(m *Machine) Result {
 	}
 	for _, members := range op.Gangs {
 		m.startGang(members)
+	}
+	for _, first := range op.Abandoned {
+		m.dropHold(first)
+	}
+	for i := range op.Preemptions {
+		m.preempt(&op.Preemptions[i])
 	}
 	return Result{}
 }
@@ -55,11 +65,11 @@ func mayStartAlone(job *structs.Job, task int) bool {
 
 // place makes the allocation of a placement that holds.
 func (m *Machine) place(p *Placement) *structs.Allocation {
-	s, job := &m.state, m.editJob(p.Job)
+	s, job, ledger := &m.state, m.editJob(p.Job), m.editLedger(p.Node)
 	s.meta.LastAlloc++
 	alloc := &structs.Allocation{
 		ID: s.meta.LastAlloc, Instance: p.Instance, Version: job.Version, Attempt: 1,
-		Node: p.Node, Grant: p.Grant, Created: m.now,
+		Node: p.Node, Grant: p.Grant, Created: m.now, GPUModel: ledger.Node.Hardware.ModelOf(&p.Grant), OnNotice: p.OnNotice,
 	}
 	task := &job.Tasks[p.Task]
 	if previous, _ := s.waits(job, p.Instance); previous == nil {
@@ -76,7 +86,10 @@ func (m *Machine) place(p *Placement) *structs.Allocation {
 		alloc.Failures = job.Gang.Failures
 	}
 	task.Starting++
-	m.editLedger(p.Node).Hold(&alloc.Grant)
+	ledger.Hold(&alloc.Grant)
+	tenant := m.editTenant(job.Tenant)
+	tenant.Held = tenant.Held.Plus(alloc.Holdings(), 1)
+	m.dropHold(p.Instance)
 	m.putAllocation(alloc)
 	return alloc
 }

@@ -13,12 +13,24 @@ const maxProblems = 100
 // Recount works out every ledger, count and index again from the allocations, and
 // describes each difference and each thing that is promised twice.
 func (s *State) Recount() []string {
-	r := recount{State: s}
+	r := recount{State: s, counted: make([]structs.Tenant, s.tenants.len()+1)}
 	for ledger := range s.ledgers.all() {
 		r.node(ledger)
 	}
 	for job := range s.jobs.all() {
 		r.job(job)
+	}
+	for kept := range s.tenants.all() {
+		counted := r.counted[kept.ID]
+		counted.ID, counted.Queue, counted.User = kept.ID, kept.Queue, kept.User
+		if !reflect.DeepEqual(*kept, counted) {
+			r.problem("the use of %s in queue %s is %+v, and a recount gives %+v", kept.User, kept.Queue, *kept, counted)
+		}
+	}
+	for hold := range s.Holds() {
+		if _, waits := s.Waits(hold.First()); !waits {
+			r.problem("a place is held for %+v, which does not wait", hold.First())
+		}
 	}
 	for _, total := range []struct {
 		what          string
@@ -43,6 +55,7 @@ func (s *State) Recount() []string {
 type recount struct {
 	*State
 	problems []string
+	counted  []structs.Tenant // by id
 
 	attempts, liveByJob, liveByNode, waitingAgain, running int
 }
@@ -85,6 +98,7 @@ func (r *recount) node(kept *structs.Ledger) {
 func (r *recount) job(job *structs.Job) {
 	counted := make([]structs.TaskProgress, len(job.Tasks))
 	tried := make([]int, len(job.Tasks))
+	countJob(&r.counted[job.Tenant], job, 1)
 	var previous *structs.Allocation
 	for alloc := range r.Allocations(job.ID) {
 		r.attempts++
@@ -134,6 +148,7 @@ func (r *recount) lastAttempt(job *structs.Job, last *structs.Allocation, counte
 	switch {
 	case !last.State.Final():
 		r.liveByJob++
+		r.counted[job.Tenant].Held = r.counted[job.Tenant].Held.Plus(last.Holdings(), 1)
 		listed = r.LiveAllocation(last.Node, last.ID)
 		if last.Started == 0 {
 			task.Starting++

@@ -32,6 +32,10 @@ func (s *State) Save(w io.Writer) error {
 		saveTable(e, &s.allocations, whole),
 		saveTable(e, &s.again, func(last *structs.Allocation) any { return &last.Instance }),
 		saveTable(e, &s.ledgers, func(ledger *structs.Ledger) any { return ledger.Node }),
+		e.Encode(s.queues.Root.Queues),
+		saveTable(e, &s.tenants, whole),
+		saveTable(e, &s.use, whole),
+		saveTable(e, &s.holds, whole),
 		buffered.Flush(),
 	)
 }
@@ -101,6 +105,23 @@ func (s *State) load(d *snapshotReader) {
 	for node := range records[structs.Node](d) {
 		s.ledgers.put(idKey(node.ID), s.countLedger(node))
 		s.nodesByName.put(digestKey([]byte(node.Name)), node.ID)
+	}
+	s.loadQueues(d)
+}
+
+func (s *State) loadQueues(d *snapshotReader) {
+	var queues []structs.QueueSpec
+	if d.read(&queues) {
+		s.queues, d.err = structs.NewQueueTree(queues)
+	}
+	for tenant := range records[structs.Tenant](d) {
+		s.putTenant(tenant)
+	}
+	for use := range records[structs.DailyUse](d) {
+		s.use.put(useKey(use.Day, use.Tenant, use.Model), use)
+	}
+	for hold := range records[Hold](d) {
+		s.holds.put(attemptKey(hold.First(), 0), hold)
 	}
 }
 

@@ -22,15 +22,20 @@ type State struct {
 	allocations table[*structs.Allocation] // by instance and attempt
 	again       table[*structs.Allocation] // the last attempts of instances that wait for another
 	receipts    [2]table[receipt]          // the newer generation, then the older
+	queues      *structs.QueueTree
+	tenants     table[*structs.Tenant]
+	use         table[*structs.DailyUse] // by day, tenant and model
+	holds       table[*Hold]             // by first instance
 
 	// What follows from the records.
-	live        table[*structs.Allocation] // by node and id
-	nodesByName table[structs.NodeID]
-	jobsByName  table[structs.JobID] // each job twice: under its user, and under its user and name
-	unfinished  table[structs.JobID]
-	finished    table[structs.JobID] // by when
-	dependents  table[structs.JobID] // by the unfinished job that they wait for
-	runningJobs int
+	tenantsByName table[structs.TenantID]
+	live          table[*structs.Allocation] // by node and id
+	nodesByName   table[structs.NodeID]
+	jobsByName    table[structs.JobID] // each job twice: under its user, and under its user and name
+	unfinished    table[structs.JobID]
+	finished      table[structs.JobID] // by when
+	dependents    table[structs.JobID] // by the unfinished job that they wait for
+	runningJobs   int
 
 	checkpoints []checkpoint
 }
@@ -50,42 +55,53 @@ type meta struct {
 }
 
 func newState() *State {
+	queues, _ := structs.NewQueueTree(structs.DefaultQueues()) // they are valid
 	return &State{
-		meta:        meta{Format: 1},
-		users:       newTable[*structs.User](),
-		tokens:      newTable[*structs.Token](),
-		ledgers:     newTable[*structs.Ledger](),
-		jobs:        newTable[*structs.Job](),
-		allocations: newTable[*structs.Allocation](),
-		again:       newTable[*structs.Allocation](),
-		receipts:    [2]table[receipt]{newTable[receipt](), newTable[receipt]()},
-		live:        newTable[*structs.Allocation](),
-		nodesByName: newTable[structs.NodeID](),
-		jobsByName:  newTable[structs.JobID](),
-		unfinished:  newTable[structs.JobID](),
-		finished:    newTable[structs.JobID](),
-		dependents:  newTable[structs.JobID](),
+		meta:          meta{Format: 1},
+		queues:        queues,
+		tenants:       newTable[*structs.Tenant](),
+		tenantsByName: newTable[structs.TenantID](),
+		use:           newTable[*structs.DailyUse](),
+		holds:         newTable[*Hold](),
+		users:         newTable[*structs.User](),
+		tokens:        newTable[*structs.Token](),
+		ledgers:       newTable[*structs.Ledger](),
+		jobs:          newTable[*structs.Job](),
+		allocations:   newTable[*structs.Allocation](),
+		again:         newTable[*structs.Allocation](),
+		receipts:      [2]table[receipt]{newTable[receipt](), newTable[receipt]()},
+		live:          newTable[*structs.Allocation](),
+		nodesByName:   newTable[structs.NodeID](),
+		jobsByName:    newTable[structs.JobID](),
+		unfinished:    newTable[structs.JobID](),
+		finished:      newTable[structs.JobID](),
+		dependents:    newTable[structs.JobID](),
 	}
 }
 
 func (s *State) copy() *State {
 	return &State{
-		meta:        s.meta,
-		users:       s.users.copy(),
-		tokens:      s.tokens.copy(),
-		ledgers:     s.ledgers.copy(),
-		jobs:        s.jobs.copy(),
-		allocations: s.allocations.copy(),
-		again:       s.again.copy(),
-		receipts:    [2]table[receipt]{s.receipts[0].copy(), s.receipts[1].copy()},
-		live:        s.live.copy(),
-		nodesByName: s.nodesByName.copy(),
-		jobsByName:  s.jobsByName.copy(),
-		unfinished:  s.unfinished.copy(),
-		finished:    s.finished.copy(),
-		dependents:  s.dependents.copy(),
-		runningJobs: s.runningJobs,
-		checkpoints: s.checkpoints,
+		meta:          s.meta,
+		queues:        s.queues,
+		tenants:       s.tenants.copy(),
+		tenantsByName: s.tenantsByName.copy(),
+		use:           s.use.copy(),
+		holds:         s.holds.copy(),
+		users:         s.users.copy(),
+		tokens:        s.tokens.copy(),
+		ledgers:       s.ledgers.copy(),
+		jobs:          s.jobs.copy(),
+		allocations:   s.allocations.copy(),
+		again:         s.again.copy(),
+		receipts:      [2]table[receipt]{s.receipts[0].copy(), s.receipts[1].copy()},
+		live:          s.live.copy(),
+		nodesByName:   s.nodesByName.copy(),
+		jobsByName:    s.jobsByName.copy(),
+		unfinished:    s.unfinished.copy(),
+		finished:      s.finished.copy(),
+		dependents:    s.dependents.copy(),
+		runningJobs:   s.runningJobs,
+		checkpoints:   s.checkpoints,
 	}
 }
 

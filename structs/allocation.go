@@ -17,7 +17,15 @@ type Allocation struct {
 	Created Time
 	Started Time
 	Outcome *Outcome // set when State is final
+
+	GPUModel string // which it is counted under, whatever becomes of its node
+	// OnNotice says that it runs on capacity that was reserved for another job, and can be
+	// preempted for that.
+	OnNotice bool
 }
+
+// Holdings is what the allocation counts as.
+func (a *Allocation) Holdings() Holdings { return NewHoldings(a.Grant.Amounts(), a.GPUModel) }
 
 // Outcome is how an allocation ended.
 type Outcome struct {

@@ -24,6 +24,7 @@ type Job struct {
 	// Blockers counts the jobs of its After that have yet to succeed.
 	Blockers int
 	Gang     *Gang // nil unless its spec says so
+	Tenant   TenantID
 }
 
 // Closed reports whether the job will start nothing more.

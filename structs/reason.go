@@ -21,12 +21,13 @@ const (
 	ReasonJobEnded         // its job's leader, or all but the helpers, had ended
 	ReasonIdle             // nothing went on in it for its idle_timeout
 	ReasonDependencyFailed // of a job: one that it was to run after did not succeed
+	ReasonPreempted        // for a guarantee, a higher priority or a reservation
 )
 
 var reasons = names[Reason]{
 	"", "exit", "start_failed", "out_of_memory", "out_of_gpu_memory", "time_limit",
 	"cancelled", "drained", "gpu_fault", "node_lost", "node_fault", "frozen",
-	"peer_failed", "job_ended", "idle", "dependency_failed",
+	"peer_failed", "job_ended", "idle", "dependency_failed", "preempted",
 }
 
 // State is the final state of an allocation that ended for this reason, and did
@@ -35,7 +36,7 @@ func (r Reason) State() AllocState {
 	switch r {
 	case ReasonCancelled, ReasonPeerFailed, ReasonJobEnded:
 		return AllocCancelled
-	case ReasonDrained:
+	case ReasonDrained, ReasonPreempted:
 		return AllocPreempted
 	case ReasonGPUFault, ReasonNodeLost, ReasonNodeFault, ReasonFrozen:
 		return AllocLost

@@ -159,8 +159,6 @@ func (s *JobSpec) validate() *SpecError {
 		return invalid("name", "%q would be taken for a job's id: put a letter in it", s.Name)
 	case s.Type != BatchType:
 		return invalid("type", "%q is unknown: the only type is %q", s.Type, BatchType)
-	case s.Queue != DefaultQueue:
-		return invalid("queue", "%q is unknown: the only queue is %q", s.Queue, DefaultQueue)
 	case *s.Priority < 0 || *s.Priority > MaxPriority:
 		return invalid("priority", "%d is not from 0 to %d", *s.Priority, MaxPriority)
 	case s.Retries < 0 || s.Retries > MaxRetries:

@@ -28,6 +28,14 @@ func (t Time) UTC() time.Time {
 	return time.Unix(0, int64(t)).UTC()
 }
 
+// Earliest returns the earlier of two moments, where zero is never.
+func Earliest[Moment Time | Uptime](a, b Moment) Moment {
+	if a == 0 || b == 0 {
+		return max(a, b)
+	}
+	return min(a, b)
+}
+
 // Uptime is a moment on one machine's own clock, which never steps and keeps
 // counting through a suspend (CLOCK_BOOTTIME on a node). Leases are measured on
 // it, so they do not depend on two machines agreeing about the time.

@@ -150,7 +150,7 @@ func (a *Agent) Step(now structs.Uptime) Effects {
 	case keepWaiting:
 	}
 	effects := a.effects
-	effects.WakeAt, a.effects = earliest(a.lease.wakeAt(), a.nextLimit), Effects{}
+	effects.WakeAt, a.effects = structs.Earliest(a.lease.wakeAt(), a.nextLimit), Effects{}
 	return effects
 }
 
@@ -201,12 +201,4 @@ func (a *Agent) up() *wire.Up {
 		a.effects.Up = &wire.Up{}
 	}
 	return a.effects.Up
-}
-
-// earliest takes zero for never.
-func earliest(a, b structs.Uptime) structs.Uptime {
-	if a == 0 || b == 0 {
-		return max(a, b)
-	}
-	return min(a, b)
 }

@@ -70,4 +70,4 @@ func (l *lease) beat(now structs.Uptime) beat {
 	return sendHeartbeat
 }
 
-func (l *lease) wakeAt() structs.Uptime { return earliest(l.nextBeat, l.until) }
+func (l *lease) wakeAt() structs.Uptime { return structs.Earliest(l.nextBeat, l.until) }

@@ -93,7 +93,7 @@ func (a *Agent) supervise(alloc *allocation, now structs.Uptime) {
 	case now >= ends:
 		a.signal(alloc, structs.ReasonTimeLimit, fmt.Sprintf("it reached its time limit of %v", limit))
 	default:
-		a.nextLimit = earliest(a.nextLimit, ends)
+		a.nextLimit = structs.Earliest(a.nextLimit, ends)
 	}
 }
 

@@ -28,10 +28,7 @@ type Planner struct {
 	inFlight []fsm.Command
 	lastPlan uint64
 
-	// What has changed since the scheduler last looked.
-	jobs    []structs.JobID
-	nodes   []structs.NodeID
-	retries []structs.Instance
+	changed scheduler.Changed
 
 	deadlines deadlines
 	// dropping is a job that a clean-up in flight will remove.
@@ -54,9 +51,9 @@ func (p *Planner) Restart(state *fsm.State) {
 	for ledger := range state.Ledgers(0) {
 		p.noteNode(ledger.Node.ID)
 	}
-	p.scheduler.ForgetJobs()
+	p.scheduler.Forget()
 	for job := range state.UnfinishedJobs(fsm.Newest) {
-		p.jobs = append(p.jobs, job.ID)
+		p.changed.Jobs = append(p.changed.Jobs, job.ID)
 		for previous := range state.Again(job.ID) {
 			p.noteEnded(previous.Instance)
 		}
@@ -65,9 +62,13 @@ func (p *Planner) Restart(state *fsm.State) {
 
 // Observe takes a newer state, with the changes that led to it.
 func (p *Planner) Observe(state *fsm.State, changes []*fsm.Changes) {
+	if state.Queues() != p.committed.Queues() {
+		p.Restart(state)
+		return
+	}
 	p.advance(state)
 	for _, c := range changes {
-		p.jobs = append(p.jobs, c.Jobs...)
+		p.changed.Jobs = append(p.changed.Jobs, c.Jobs...)
 		for _, id := range c.Nodes {
 			p.noteNode(id)
 		}
@@ -92,7 +93,7 @@ func (p *Planner) noteNode(id structs.NodeID) {
 	if ledger == nil {
 		return
 	}
-	p.nodes = append(p.nodes, id)
+	p.changed.Nodes = append(p.changed.Nodes, id)
 	for _, drain := range ledger.Node.Drains {
 		if drain.Deadline != 0 {
 			p.deadlines.add(deadline{at: drain.Deadline, drain: id})
@@ -112,7 +113,7 @@ func (p *Planner) noteEnded(in structs.Instance) {
 func (p *Planner) Step(now structs.Time) (commands []fsm.Command, wakeAt structs.Time) {
 	for due := range p.deadlines.due(now) {
 		if due.drain == 0 {
-			p.retries, p.jobs = append(p.retries, due.retry), append(p.jobs, due.retry.Job)
+			p.changed.Retries, p.changed.Jobs = append(p.changed.Retries, due.retry), append(p.changed.Jobs, due.retry.Job)
 		} else if late := lifecycle.Overstays(p.committed, p.committed.Ledger(due.drain).Node, now); len(late) > 0 {
 			evict := &fsm.Evict{Node: due.drain, Allocations: late, Reason: structs.ReasonDrained}
 			commands = append(commands, fsm.Command{Time: now, Op: evict})
@@ -129,27 +130,22 @@ func (p *Planner) Step(now structs.Time) (commands []fsm.Command, wakeAt structs
 		p.inFlight, commands = append(p.inFlight, command), append(commands, command)
 	}
 	commands = append(commands, p.cleanUp(now)...)
-	return commands, earliest(p.deadlines.next(), p.cleanUpAt)
+	wakeAt = structs.Earliest(p.deadlines.next(), p.cleanUpAt)
+	if len(p.inFlight) < maxInFlight { // or else a commit will wake it
+		wakeAt = structs.Earliest(wakeAt, p.scheduler.WakeAt())
+	}
+	return commands, wakeAt
 }
 
 func (p *Planner) schedule(now structs.Time) *fsm.Plan {
-	if len(p.jobs)+len(p.nodes) == 0 && !p.scheduler.Busy() {
+	if at := p.scheduler.WakeAt(); len(p.changed.Jobs)+len(p.changed.Nodes) == 0 && (at == 0 || at > now) {
 		return nil
 	}
-	view := p.view()
-	for _, in := range p.retries {
-		p.scheduler.Retry(view, in)
-	}
-	slices.Sort(p.jobs)
-	for _, id := range slices.Compact(p.jobs) {
-		if at := p.scheduler.SyncJob(view, id, now); at != 0 {
-			p.deadlines.add(deadline{at: at, retry: structs.Instance{Job: id, Task: -1}})
-		}
-	}
-	slices.Sort(p.nodes)
-	p.scheduler.SyncNodes(view, slices.Compact(p.nodes))
-	p.jobs, p.nodes, p.retries = nil, nil, nil
-	return p.scheduler.Schedule(view, maxPlacements)
+	p.scheduler.Sync(p.view(), now, p.changed, func(job structs.JobID, at structs.Time) {
+		p.deadlines.add(deadline{at: at, retry: structs.Instance{Job: job, Task: -1}})
+	})
+	p.changed = scheduler.Changed{}
+	return p.scheduler.Schedule(maxPlacements)
 }
 
 // view is the committed state with the plans in flight applied, by the same code
@@ -174,11 +170,4 @@ func (p *Planner) cleanUp(now structs.Time) []fsm.Command {
 	}
 	p.dropping, p.cleanUpAt = expired[0], 0
 	return []fsm.Command{{Time: now, Op: &fsm.DropJobs{Jobs: expired}}}
-}
-
-func earliest(a, b structs.Time) structs.Time {
-	if a == 0 || b == 0 {
-		return max(a, b)
-	}
-	return min(a, b)
 }

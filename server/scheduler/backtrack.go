@@ -61,7 +61,7 @@ func (s *exactSearch) extend(at, index, from int) bool {
 		s.ledgers[e.id] = before.Clone()
 		s.ledgers[e.id].Hold(&c.grant)
 		s.count(part.shape, e.id, 1)
-		s.members = append(s.members, fsm.Placement{Instance: structs.Instance{Job: s.job, Task: part.task, Index: index}, Node: e.id, Grant: c.grant})
+		s.members = append(s.members, fsm.Placement{Instance: structs.Instance{Job: s.job, Task: part.task, Index: part.first + index}, Node: e.id, Grant: c.grant})
 		if s.extend(at, index+1, i) {
 			return true
 		}

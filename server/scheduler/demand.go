@@ -1,12 +1,15 @@
 package scheduler
 
 import (
+	"slices"
+
 	"github.com/muster/muster/fsm"
 	"github.com/muster/muster/server/lifecycle"
+	"github.com/muster/muster/server/scheduler/fair"
 	"github.com/muster/muster/structs"
 )
 
-// demand is an instance that has been taken from the queue.
+// demand is an instance, or a gang, that has been taken from the queue.
 type demand struct {
 	from  *waiting
 	index int
@@ -14,7 +17,15 @@ type demand struct {
 }
 
 func (d demand) instance() structs.Instance {
-	return structs.Instance{Job: d.from.job, Task: d.from.task, Index: d.index}
+	return structs.Instance{Job: d.from.Job, Task: d.from.Task, Index: d.index}
+}
+
+// head is the next demand of a task that has one.
+func (w *waiting) head() demand {
+	if len(w.again) > 0 {
+		return demand{w, w.again[0].First, true}
+	}
+	return demand{w, w.fresh[0].First, false}
 }
 
 // run is demands that are next to each other in the queue and want the same, so
@@ -24,43 +35,84 @@ type run struct {
 	avoid     structs.NodeID
 	demands   []demand
 	proposals []fsm.Placement // a worker's, for the first of demands
+	// whole is one demand that must be tried out before it is taken: a gang, or one whose
+	// place decides whether it is within its limits.
+	whole bool
 }
 
 func extend(runs []*run, d demand, avoid structs.NodeID) []*run {
-	if n := len(runs); n > 0 && runs[n-1].shape == d.from.shape && runs[n-1].avoid == avoid {
+	sh := d.from.bucket.shape
+	if n := len(runs); n > 0 && runs[n-1].shape == sh && runs[n-1].avoid == avoid {
 		runs[n-1].demands = append(runs[n-1].demands, d)
 		return runs
 	}
-	return append(runs, &run{shape: d.from.shape, avoid: avoid, demands: []demand{d}})
+	return append(runs, &run{shape: sh, avoid: avoid, demands: []demand{d}})
 }
 
-// take starts a round with the next demands, up to limit. Each run is then
-// settled, and the round ended.
-func (q *queue) take(view *fsm.State, limit int) []*run {
-	var runs []*run
-	for limit > 0 && q.busy() {
-		sh, _ := q.awake.Min()
-		w, _ := sh.tasks.Min()
-		for w.allowed(limit) > 0 && len(w.again) > 0 {
-			d := demand{from: w, index: w.again[0].First, retry: true}
-			w.again = dropFirst(w.again, 1)
-			if previous, _ := view.Waits(d.instance()); previous != nil {
-				runs, limit = extend(runs, d, lifecycle.Avoid(previous)), limit-1
-				w.useRoom(1)
+// take starts a round with the next demands, up to limit, and charges for them.
+func (q *queue) take(s *Scheduler, limit int) (runs []*run) {
+	for limit > 0 && q.accounts.Busy() {
+		account, contested := q.accounts.Next()
+		b, _ := q.lanes[account].awake.Min()
+		w, _ := b.tasks.Min()
+		headroom, binding := account.Headroom(b.shape.need)
+		switch {
+		case headroom == 0 && len(runs) > 0, b.shape.asleep && !*account.Queue.Backfill && len(runs) > 0:
+			return runs // decide on what is really held, once this round is over
+		case headroom == 0:
+			if !*account.Queue.Backfill || s.now.Sub(w.since) >= *account.Queue.ReserveAfter {
+				binding.Claim(b.shape.need)
 			}
-		}
-		for w.allowed(limit) > 0 && len(w.fresh) > 0 {
-			first, n := w.fresh[0].First, min(w.allowed(limit), w.fresh[:1].Len())
-			for i := range n {
-				runs = extend(runs, demand{from: w, index: first + i}, 0)
+			q.parkAtLimit(b)
+		case b.shape.asleep && !*account.Queue.Backfill && s.couldEverFit(b.shape):
+			account.Parent.Block()
+		case b.shape.asleep:
+			b.park(true)
+		case b.needsTrial():
+			if len(runs) == 0 {
+				runs, _ = q.pull(s.view, runs, w, 1)
+				for _, r := range runs {
+					r.whole = true
+				}
 			}
-			w.fresh, limit = dropFirst(w.fresh, n), limit-n*sh.size()
-			w.useRoom(n)
+			return runs
+		default:
+			var n int
+			if contested {
+				headroom = 1
+			}
+			runs, n = q.pull(s.view, runs, w, min(limit, headroom))
+			limit -= n
 		}
-		q.relist(w)
-		q.taken = append(q.taken, w)
 	}
 	return runs
+}
+
+func (b *bucket) needsTrial() bool {
+	sh := b.shape
+	return sh.parts != nil || sh.Exclusive && b.account.Limited() || sh.GPUs > 0 && b.account.LimitsModels()
+}
+
+// pull takes up to limit of a task's demands.
+func (q *queue) pull(view *fsm.State, runs []*run, w *waiting, limit int) (_ []*run, taken int) {
+	limit = w.allowed(limit)
+	for taken < limit && len(w.again) > 0 {
+		d := w.head()
+		w.again = dropFirst(w.again, 1)
+		if previous, _ := view.Waits(d.instance()); previous != nil {
+			runs, taken = extend(runs, d, lifecycle.Avoid(previous)), taken+1
+		}
+	}
+	for taken < limit && len(w.fresh) > 0 {
+		first, n := w.fresh[0].First, min(limit-taken, w.fresh[:1].Len())
+		for i := range n {
+			runs = extend(runs, demand{from: w, index: first + i}, 0)
+		}
+		w.fresh, taken = dropFirst(w.fresh, n), taken+n
+	}
+	w.charge(taken)
+	q.taken = append(q.taken, w)
+	return runs, taken
 }
 
 // dropFirst removes n integers from the first range, which has at least that many.
@@ -71,18 +123,24 @@ func dropFirst(set structs.Ranges, n int) structs.Ranges {
 	return set[1:]
 }
 
-// settle puts back the demands of a run that found no place, and their shape to
-// sleep.
-func (q *queue) settle(r *run, placed int) {
-	for _, d := range r.demands[placed:] {
-		q.sleep(r.shape)
-		d.from.useRoom(-1)
-		if d.retry {
-			d.from.again = d.from.again.With(d.index)
-		} else {
-			d.from.fresh = d.from.fresh.With(d.index)
+// charge counts n demands as placed, by what they ask for.
+func (w *waiting) charge(n int) {
+	w.useRoom(n)
+	w.bucket.account.Charge(structs.Holdings{Amounts: w.bucket.shape.need}, n)
+	w.list()
+}
+
+// giveBack undoes the taking of demands that found no place, or were not tried.
+func (q *queue) giveBack(runs []*run) {
+	for _, r := range runs {
+		for _, d := range r.demands {
+			if d.retry {
+				d.from.again = d.from.again.With(d.index)
+			} else {
+				d.from.fresh = d.from.fresh.With(d.index)
+			}
+			d.from.charge(-1)
 		}
-		q.relist(d.from)
 	}
 }
 
@@ -93,4 +151,25 @@ func (q *queue) endRound() {
 	}
 	clear(q.taken)
 	q.taken = q.taken[:0]
+}
+
+// stuck lists, in the order of their turns, the buckets that are asleep or at a limit, and
+// that keep accepts.
+func (q *queue) stuck(keep func(*bucket) bool) (buckets []*bucket) {
+	for sh := range q.asleep {
+		for _, b := range sh.buckets {
+			if b.tasks.Len() > 0 && keep(b) {
+				buckets = append(buckets, b)
+			}
+		}
+	}
+	for b := range q.limited {
+		if !b.shape.asleep && b.tasks.Len() > 0 && keep(b) {
+			buckets = append(buckets, b)
+		}
+	}
+	// The first sort takes out the order of the maps.
+	slices.SortFunc(buckets, func(a, b *bucket) int { return a.demand().Compare(b.demand().Rank) })
+	slices.SortStableFunc(buckets, func(a, b *bucket) int { return fair.Compare(a.account, a.demand(), b.account, b.demand()) })
+	return buckets
 }

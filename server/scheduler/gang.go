@@ -10,34 +10,8 @@ import (
 	"github.com/muster/muster/structs"
 )
 
-// placeGang finds places for a whole gang, in the fewest racks, and changes nothing.
-// An elastic gang gets its full count if it can, and else its minimum. On failure it
-// returns as many members as it found room for.
-func (p *placer) placeGang(n *nodes, gang *shape, job structs.JobID, avoid structs.NodeID) (members []fsm.Placement, found bool) {
-	for _, parts := range gang.sizes() {
-		// If it does not fit anywhere, no choice of racks will help.
-		if members, found = p.pack(n.index, parts, job, avoid); !found {
-			continue
-		}
-		for racks := range n.fewerRacks(parts, members) {
-			if closer, fits := p.pack(racks, parts, job, avoid); fits {
-				return closer, true
-			}
-		}
-		break
-	}
-	return members, found
-}
-
-func (sh *shape) sizes() [][]part {
-	least := slices.Clone(sh.parts)
-	for i := range least {
-		least[i].count = least[i].quorum
-	}
-	return slices.CompactFunc([][]part{sh.parts, least}, slices.Equal)
-}
-
-// pack fits the parts of a gang on a snapshot of x. Greed is exact for one part. For
+// pack fits some parts on a snapshot of x, or returns as many members as it found room for.
+// Greed is exact for one part. For
 // several it tries each order in turn, and then, for a gang that is small, every way.
 func (p *placer) pack(x *index, parts []part, job structs.JobID, avoid structs.NodeID) (best []fsm.Placement, found bool) {
 	for order := range orders(parts) {
@@ -66,7 +40,7 @@ func (p *placer) packInOrder(x *index, parts []part, job structs.JobID, avoid st
 	for i, part := range parts {
 		p.begin(&run{shape: part.shape, avoid: avoid})
 		for index := range part.count {
-			member, found := p.place(structs.Instance{Job: job, Task: part.task, Index: index})
+			member, found := p.place(structs.Instance{Job: job, Task: part.task, Index: part.first + index})
 			if !found {
 				p.end()
 				return members, &parts[i]
@@ -98,11 +72,13 @@ func inGangOrder(members []fsm.Placement) []fsm.Placement {
 // takes in only as many of them as it needs.
 func gangShortfall(spec *structs.JobSpec, account string, ledgers iter.Seq[*structs.Ledger]) string {
 	gang, n, room := newShape(spec, wholeGang, account), newNodes(), 0
-	sizes := gang.sizes()
-	least := shape{parts: sizes[len(sizes)-1]}
-	fits := func() bool {
+	least, size := request{shape: gang}.least(), 0
+	for _, p := range least {
+		size += p.count
+	}
+	hasRoom := func() bool {
 		n.classify(gang)
-		members, found := new(placer).pack(n.index, least.parts, 0, 0)
+		members, found := new(placer).pack(n.index, least, 0, 0)
 		room = len(members)
 		return found
 	}
@@ -110,13 +86,13 @@ func gangShortfall(spec *structs.JobSpec, account string, ledgers iter.Seq[*stru
 	for ledger := range ledgers {
 		n.sync(ledger)
 		if seen++; seen == nextTry {
-			if nextTry *= 4; fits() {
+			if nextTry *= 4; hasRoom() {
 				return ""
 			}
 		}
 	}
-	if fits() {
+	if hasRoom() {
 		return ""
 	}
-	return fmt.Sprintf("its gang needs places for %d members at once, and there is room for %d", least.size(), room)
+	return fmt.Sprintf("its gang needs places for %d members at once, and there is room for %d", size, room)
 }

@@ -8,11 +8,15 @@ import (
 
 // nodes is the applier's record of every node.
 type nodes struct {
-	entries []entry // by id
-	index   *index
-	classes []class
-	rackOf  []int          // by id
-	racks   map[string]int // numbers the values of the rack label
+	entries  []entry // by id
+	index    *index
+	classes  []class
+	rackOf   []int           // by id
+	racks    map[string]int  // numbers the values of the rack label
+	capacity structs.Amounts // of the nodes that are open
+
+	empty   *index // of the open nodes with nothing on them, as of emptyAt
+	emptyAt uint64
 }
 
 // class is what rules out many nodes at once, so that a search need not step over
@@ -49,12 +53,33 @@ func (n *nodes) sync(ledger *structs.Ledger) bool {
 	switch {
 	case before.ledger == nil || before.ledger.Node != ledger.Node:
 		class, n.rackOf[id] = n.classNumber(classOf(ledger.Node)), n.rackNumber(ledger.Node.Labels[rackLabel])
+		n.capacity = n.capacity.Plus(offered(before.ledger), -1).Plus(offered(ledger), 1)
 	case before.ledger.Equal(ledger):
 		return false
 	}
 	n.entries[id] = newEntry(class, ledger)
 	n.index.replace(before, n.entries[id])
 	return true
+}
+
+func offered(ledger *structs.Ledger) structs.Amounts {
+	if ledger == nil || !ledger.Node.Open() {
+		return structs.Amounts{}
+	}
+	return ledger.Node.Hardware.Amounts()
+}
+
+// emptied returns an index of the nodes as they would be with nothing on them.
+func (n *nodes) emptied(version uint64) *index {
+	if n.emptyAt != version {
+		n.empty, n.emptyAt = newIndex(), version
+		for _, e := range n.entries {
+			if e.ledger != nil {
+				n.empty.replace(entry{}, newEntry(e.class, structs.NewLedger(e.ledger.Node)))
+			}
+		}
+	}
+	return n.empty
 }
 
 // record notes an entry that the applier has put in the index.

@@ -13,9 +13,12 @@ type placer struct {
 	record func(entry) // if set, hears of each entry that it changes
 	stripe stripe      // where it looks
 
+	// For tasks with a limit per node, the applier counts what view has, and each placer
+	// what it has added.
+	applier *placer // nil for the applier itself
 	view    *fsm.State
-	placed  map[taskOnNode]int // beyond view, for tasks with a limit per node
-	matches []match            // by node
+	placed  map[taskOnNode]int
+	matches []match // by node
 
 	run        *run
 	width      int
@@ -34,7 +37,7 @@ type match struct {
 }
 
 type taskOnNode struct {
-	task *shape
+	task *fit.Shape
 	node structs.NodeID
 }
 
@@ -46,8 +49,7 @@ type choice struct {
 	locality fit.Locality
 }
 
-// reset starts from a view that has all earlier placements, or none if the tasks to
-// come have nothing live.
+// reset forgets what the placer has added. Only the applier has a view.
 func (p *placer) reset(view *fsm.State) { p.view, p.placed = view, nil }
 
 func (p *placer) begin(r *run) { p.run, p.width, p.candidates = r, firstWidth, p.candidates[:0] }
@@ -137,14 +139,18 @@ func (p *placer) match(node *structs.Node) fit.Match {
 // atLimit reports whether a node has all the instances that per_node allows.
 func (p *placer) atLimit(node structs.NodeID) bool {
 	sh := p.run.shape
-	if sh.perNode == 0 {
-		return false
+	return sh.perNode > 0 && p.instances(sh, node) >= sh.perNode
+}
+
+func (p *placer) instances(sh *shape, node structs.NodeID) int {
+	count := p.placed[taskOnNode{sh.Shape, node}]
+	if p.applier != nil {
+		return count + p.applier.instances(sh, node)
 	}
-	count := p.placed[taskOnNode{sh, node}]
-	if p.view != nil {
+	if p.view != nil && sh.key.only != (taskID{}) {
 		count += instancesOn(p.view, node, sh.key.only)
 	}
-	return count >= sh.perNode
+	return count
 }
 
 func instancesOn(state *fsm.State, node structs.NodeID, task taskID) int {
@@ -175,7 +181,7 @@ func (p *placer) count(sh *shape, node structs.NodeID, n int) {
 	if p.placed == nil {
 		p.placed = map[taskOnNode]int{}
 	}
-	p.placed[taskOnNode{sh, node}] += n
+	p.placed[taskOnNode{sh.Shape, node}] += n
 }
 
 // close puts the node being filled back in the index.

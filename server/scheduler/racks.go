@@ -22,6 +22,9 @@ type rack struct {
 // totals that it goes by can promise too much, so each is only worth a try.
 func (n *nodes) fewerRacks(parts []part, members []fsm.Placement) iter.Seq[*index] {
 	return func(yield func(*index) bool) {
+		if len(n.racks) == 1 {
+			return
+		}
 		used := map[int]bool{}
 		for i := range members {
 			used[n.rackOf[members[i].Node]] = true
@@ -57,12 +60,10 @@ func (n *nodes) survey(parts []part) []rack {
 		if e.ledger == nil || !e.ledger.Node.Open() {
 			continue
 		}
-		r, free, useful := &racks[n.rackOf[id]], freeOf(e.ledger), false
+		r, useful := &racks[n.rackOf[id]], false
 		for i, part := range parts {
-			// Only labels are worth asking each node about.
-			if part.classes[e.class] && free.holds(part.Shape) && (len(part.Require) == 0 || part.Match(e.ledger.Node).Refusal == fit.Fits) {
-				r.room[i], useful = r.room[i]+free.times(part.shape), true
-			}
+			room := part.roomOn(e)
+			r.room[i], useful = r.room[i]+room, useful || room > 0
 		}
 		if useful {
 			r.entries = append(r.entries, e)
@@ -71,8 +72,16 @@ func (n *nodes) survey(parts []part) []rack {
 	return racks
 }
 
-// times is how often the totals hold a shape that they hold at all.
-func (f free) times(sh *shape) int {
+// roomOn is the most instances of a shape that a node could take, judging by totals.
+func (sh *shape) roomOn(e entry) int {
+	if e.ledger == nil || !sh.classes[e.class] {
+		return 0
+	}
+	f := freeOf(e.ledger)
+	// Only labels are worth asking each node about.
+	if !f.holds(sh.Shape) || len(sh.Require) > 0 && sh.Match(e.ledger.Node).Refusal != fit.Fits {
+		return 0
+	}
 	n := min(int(f.cpu/sh.CPUs), int(f.memory/sh.Memory))
 	if sh.GPUs > 0 {
 		n = min(n, int(f.gpus/sh.GPUs))

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/tidwall/btree"
-
 	"github.com/muster/muster/server/scheduler/fit"
 	"github.com/muster/muster/structs"
 )
@@ -19,17 +17,20 @@ type shape struct {
 	classes []bool // which classes of node are worth searching
 	parts   []part // the hardest to place first
 
-	key    shapeKey
-	tasks  *btree.BTreeG[*waiting]
-	users  int  // tasks that point here, listed or not
-	first  rank // its key among the awake
-	asleep bool
+	need structs.Amounts // the least that one demand takes
+
+	key     shapeKey
+	buckets map[*lane]*bucket
+	asleep  bool
+	// fitsEmpty is whether it could ever fit, as of one version of the nodes.
+	fitsEmpty bool
+	judgedAt  uint64
 }
 
-// part is one task of a gang.
+// part is the instances of one task that are placed together.
 type part struct {
 	*shape
-	task          int
+	task, first   int // first is an index
 	count, quorum int
 }
 
@@ -59,12 +60,13 @@ func keyOf(job *structs.Job, id taskID) (key shapeKey) {
 
 func newShape(spec *structs.JobSpec, task int, account string) *shape {
 	if task != wholeGang {
-		return &shape{Shape: fit.NewShape(&spec.Tasks[task], account), perNode: spec.Tasks[task].PerNode}
+		return &shape{Shape: fit.NewShape(&spec.Tasks[task], account), perNode: spec.Tasks[task].PerNode, need: spec.Tasks[task].Amounts()}
 	}
 	gang := &shape{}
 	for i := range spec.Tasks {
 		if task := &spec.Tasks[i]; !task.Helper && *task.Count > 0 {
-			gang.parts = append(gang.parts, part{newShape(spec, i, account), i, *task.Count, task.Quorum()})
+			gang.parts = append(gang.parts, part{shape: newShape(spec, i, account), task: i, count: *task.Count, quorum: task.Quorum()})
+			gang.need = gang.need.Plus(task.Amounts(), task.Quorum())
 		}
 	}
 	// This order owes nothing to that of the job file, so neither does whether it fits.
@@ -83,15 +85,6 @@ func (sh *shape) fussiness() (n int) {
 		}
 	}
 	return n
-}
-
-// size is how many allocations one demand makes.
-func (sh *shape) size() int {
-	n := 0
-	for _, p := range sh.parts {
-		n += p.count
-	}
-	return max(n, 1)
 }
 
 // mayFit reports whether some changed nodes make a sleeping shape worth a search.

@@ -1,0 +1,80 @@
+package scheduler
+
+import (
+	"slices"
+
+	"github.com/muster/muster/server/scheduler/fair"
+	"github.com/muster/muster/structs"
+)
+
+// backfill uses what reservations leave idle, for work that will not delay them: work that
+// ends in time, or if nobody knows the time, work that can be preempted and requeued.
+func (s *Scheduler) backfill() {
+	for _, c := range s.reservations() {
+		ids := nodesOf(c.members)
+		idle := make([]*structs.Ledger, len(ids))
+		for i, id := range ids {
+			idle[i] = s.ledger(id)
+		}
+		var buckets []*bucket
+		for sh := range s.queue.asleep {
+			if sh.mayFit(idle) {
+				for _, b := range sh.buckets {
+					buckets = append(buckets, b)
+				}
+			}
+		}
+		for w := s.nextFiller(c, buckets); w != nil; w = s.nextFiller(c, buckets) {
+			if !s.fill(c, ids, w) {
+				buckets = slices.DeleteFunc(buckets, func(b *bucket) bool { return b == w.bucket })
+			}
+		}
+	}
+}
+
+// nextFiller finds whose turn it is among the tasks that may use a reservation's places.
+func (s *Scheduler) nextFiller(c *claim, buckets []*bucket) (best *waiting) {
+	demand := func(w *waiting) fair.Demand { return fair.Demand{Rank: w.Rank, Need: w.bucket.shape.need} }
+	for _, b := range buckets {
+		w := s.filler(c, b)
+		if w != nil && (best == nil || fair.Compare(b.account, demand(w), best.bucket.account, demand(best)) < 0) {
+			best = w
+		}
+	}
+	return best
+}
+
+// filler returns a bucket's first task if that may use a reservation's places, or else its shortest.
+func (s *Scheduler) filler(c *claim, b *bucket) *waiting {
+	first, waits := b.tasks.Min()
+	if headroom, _ := b.account.Headroom(b.shape.need); !waits || headroom == 0 || !*b.account.Queue.Backfill {
+		return nil
+	}
+	shortest, _ := b.shortest.Min()
+	for _, w := range []*waiting{first, shortest} {
+		switch {
+		case w == nil:
+		case c.at == never && *s.view.Job(w.Job).Spec.Requeue, c.at != never && w.lasts != 0 && s.now.Add(w.lasts) <= c.at:
+			return w
+		}
+	}
+	return nil
+}
+
+func (s *Scheduler) fill(c *claim, reserved []structs.NodeID, w *waiting) bool {
+	r := w.head().request()
+	if _, waits := s.view.Waits(r.first); !waits && r.first.Task != wholeGang {
+		return false
+	}
+	members, result := s.tryOut(r, s.unfenced(c))
+	if result != fits {
+		return false
+	}
+	for i := range members {
+		_, there := slices.BinarySearch(reserved, members[i].Node)
+		members[i].OnNotice = there && c.at == never
+	}
+	s.queue.withdraw(r.id(), r.first.Index)
+	s.start(r, members)
+	return true
+}

@@ -1,0 +1,218 @@
+package scheduler
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/muster/muster/fsm"
+	"github.com/muster/muster/structs"
+)
+
+// maxReservations bounds how much of a cluster can stand idle for jobs that wait. Each
+// queue has at most one.
+const maxReservations = 8
+
+// Reservation is capacity that is set aside for an instance, or a gang, that has waited.
+type Reservation struct {
+	Job     structs.JobID
+	Members []fsm.Placement
+	// At is when its places will be free at the latest, or zero if that is unknown.
+	At      structs.Time
+	Leaving map[structs.AllocID]bool // what it waits for
+}
+
+// Reservations lists those that stand. They are in no state, and a new leader makes its own.
+func (s *Scheduler) Reservations() (all []Reservation) {
+	for _, c := range s.reservations() {
+		all = append(all, Reservation{Job: c.first.Job, Members: c.members, At: c.at % never, Leaving: c.leaving})
+	}
+	return all
+}
+
+func (s *Scheduler) reservations() []*claim {
+	return slices.DeleteFunc(slices.Clone(s.claims.all), func(c *claim) bool { return c.hold })
+}
+
+// reserve sets capacity aside for the head of each queue that has waited long enough, so that
+// smaller jobs cannot take every slot that frees.
+func (s *Scheduler) reserve() {
+	if !s.reserving.begin(s.now) || len(s.queue.asleep) == 0 {
+		return
+	}
+	standing := s.reservations()
+	rival := func(b *bucket) int {
+		return slices.IndexFunc(standing, func(c *claim) bool { return c.account.Parent == b.account.Parent })
+	}
+	var soonest structs.Time
+	s.reserving.looked(len(s.queue.asleep))
+	heads := s.queue.stuck(func(b *bucket) bool {
+		if i := rival(b); !b.shape.asleep || !*b.account.Queue.Backfill || i >= 0 && !b.outranks(standing[i]) {
+			return false
+		}
+		first, _ := b.tasks.Min()
+		due := first.since.Add(*b.account.Queue.ReserveAfter)
+		if due > s.now {
+			soonest = structs.Earliest(soonest, due)
+		}
+		return due <= s.now
+	})
+	failures := 0
+	for _, b := range heads {
+		i := rival(b)
+		if headroom, _ := b.account.Headroom(b.shape.need); headroom == 0 || i >= 0 && !b.outranks(standing[i]) ||
+			i < 0 && len(standing) == maxReservations || b.tasks.Len() == 0 || !s.couldEverFit(b.shape) {
+			continue
+		}
+		first, _ := b.tasks.Min()
+		c := &claim{request: first.head().request()}
+		if i >= 0 {
+			s.dropClaim(standing[i])
+			s.requeue(standing[i])
+		}
+		if s.findSoonest(c, s.unclaimedNodes()) {
+			s.queue.withdraw(c.id(), c.first.Index)
+			s.settleReservation(c)
+		} else if failures++; failures == maxReservations {
+			break
+		}
+		standing = s.reservations()
+	}
+	if soonest != 0 {
+		s.reserving.want(soonest)
+	}
+}
+
+// outranks reports whether a bucket's first task goes before a claim by priority.
+func (b *bucket) outranks(c *claim) bool {
+	return b.tasks.Len() > 0 && b.demand().Priority > c.priority && (b.account == c.account || b.account.Queue.Order == structs.OrderFIFO)
+}
+
+func (s *Scheduler) unclaimedNodes() (ids []structs.NodeID) {
+	for _, e := range s.nodes.entries {
+		if e.ledger != nil && len(s.claims.byNode[e.id]) == 0 {
+			ids = append(ids, e.id)
+		}
+	}
+	return ids
+}
+
+// revise starts a reservation's request if it fits anywhere, and else works out its places
+// and its time again, on the same nodes.
+func (s *Scheduler) revise(c *claim) {
+	ids := nodesOf(c.members)
+	touched := slices.ContainsFunc(ids, func(id structs.NodeID) bool { return s.touched[id] })
+	if !touched && !c.shape.mayFit(s.changed) {
+		return
+	}
+	c.account.Promise(c.promised, -1)
+	members, result := s.tryOut(c.request, s.unfenced(c))
+	c.account.Promise(c.promised, 1)
+	if result != fits && !touched {
+		return
+	}
+	s.dropClaim(c)
+	switch {
+	case result == fits:
+		s.start(c.request, members)
+	case s.findSoonest(c, ids):
+		s.settleReservation(c)
+	default:
+		s.requeue(c)
+	}
+}
+
+// settleReservation adds a claim that findSoonest has filled in. If all that is in its way
+// runs on notice, the notice is served.
+func (s *Scheduler) settleReservation(c *claim) {
+	if c.at != 0 {
+		s.addClaim(c)
+		return
+	}
+	ev := s.newEviction()
+	defer ev.close()
+	var victims []*victim
+	for _, id := range nodesOf(c.members) {
+		for _, v := range ev.on(id) {
+			if !v.evicted && slices.ContainsFunc(v.allocs, func(a *structs.Allocation) bool { return c.leaving[a.ID] }) {
+				ev.evict(v)
+				victims = append(victims, v)
+			}
+		}
+	}
+	for i := range c.members {
+		ev.future(c.members[i].Node).Hold(&c.members[i].Grant)
+	}
+	ev.hold(c.request, c.members, victims)
+}
+
+// exit is when an allocation will be gone at the latest: zero if it can be told to go.
+type exit struct {
+	alloc     *structs.Allocation
+	at        structs.Time
+	neighbors int
+}
+
+func (s *Scheduler) exitOf(alloc *structs.Allocation) structs.Time {
+	lasts := longest(s.view.Job(alloc.Job).Spec, alloc.Task)
+	switch {
+	case s.isLeaving(alloc):
+		return s.now
+	case alloc.OnNotice:
+		return 0
+	case lasts == 0:
+		return never
+	default:
+		return max(cmp.Or(alloc.Started, alloc.Created).Add(lasts), s.now)
+	}
+}
+
+// findSoonest lets the allocations of some nodes end, in order, until a claim's request fits.
+// Of those with no time limit, it takes the emptiest nodes' first.
+func (s *Scheduler) findSoonest(c *claim, ids []structs.NodeID) bool {
+	s.nodes.classify(c.shape)
+	parts, _ := s.withinModelLimits(c.account, c.least())
+	x, entries, room := newIndex(), map[structs.NodeID]entry{}, make([]int, len(parts))
+	put := func(e entry) {
+		before := entries[e.id]
+		for i, p := range parts {
+			room[i] += p.roomOn(e) - p.roomOn(before)
+		}
+		x.replace(before, e)
+		entries[e.id] = e
+	}
+	var exits []exit
+	for _, id := range ids {
+		e := s.nodes.entries[id]
+		if !e.ledger.Node.Open() || !slices.ContainsFunc(parts, func(p part) bool { return p.classes[e.class] }) {
+			continue
+		}
+		put(e)
+		for alloc := range s.view.Live(id) {
+			exits = append(exits, exit{alloc, s.exitOf(alloc), e.ledger.Allocations})
+		}
+	}
+	s.reserving.looked(len(ids) + len(exits))
+	slices.SortFunc(exits, func(a, b exit) int {
+		return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.neighbors, b.neighbors), cmp.Compare(a.alloc.Node, b.alloc.Node), cmp.Compare(a.alloc.ID, b.alloc.ID))
+	})
+	for i, next := range exits {
+		e := entries[next.alloc.Node]
+		ledger := e.ledger.Clone()
+		ledger.Release(&next.alloc.Grant)
+		put(newEntry(e.class, ledger))
+		if !(&rack{room: room}).holds(shortOf(parts, nil)) || !c.shape.mayFit([]*structs.Ledger{ledger}) {
+			continue
+		}
+		if members, found := s.trial.pack(x, parts, c.first.Job, 0); found {
+			c.members, c.at, c.leaving = members, next.at, map[structs.AllocID]bool{}
+			chosen := nodesOf(members)
+			for _, gone := range exits[:i+1] {
+				if _, there := slices.BinarySearch(chosen, gone.alloc.Node); there {
+					c.leaving[gone.alloc.ID] = true
+				}
+			}
+			return true
+		}
+	}
+	return false
+}
