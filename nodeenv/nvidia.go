@@ -162,7 +162,7 @@ func (s survey) migFiles(cardMinor int, instance nvidia.Instance) []DeviceFile {
 }
 
 // prepareNVIDIA makes the device files that are missing after a boot. CUDA would
-// do so itself, through the same setuid program, but a task cannot gain privileges.
+// do so itself, through the same setuid program, but a task's device rules are fixed before it starts.
 func (s survey) prepareNVIDIA(ctx context.Context, cards []nvidia.Card) []Problem {
 	if cards[0].Minor < 0 {
 		return nil

@@ -86,7 +86,9 @@ func vacate(parent string, agent int) error {
 	}
 	ours := []string{fmt.Sprint(os.Getpid()), fmt.Sprint(agent)}
 	members := strings.Fields(read(own, "cgroup.procs"))
-	if slices.ContainsFunc(members, func(pid string) bool { return !slices.Contains(ours, pid) }) {
+	// The agent's children are its watchers of GPU drivers.
+	foreign := func(pid string) bool { return !slices.Contains(ours, pid) && !isChild(pid, agent) }
+	if slices.ContainsFunc(members, foreign) {
 		return fmt.Errorf("the cgroup %s holds other programs too: start muster in a cgroup of its own", own)
 	}
 	leaf := filepath.Join(parent, keeperLeaf)
@@ -94,6 +96,10 @@ func vacate(parent string, agent int) error {
 		return err
 	}
 	return move(members, leaf)
+}
+
+func isChild(pid string, parent int) bool {
+	return strings.Contains(read(filepath.Join("/proc", pid), "status"), fmt.Sprintf("\nPPid:\t%d\n", parent))
 }
 
 // leaveLeaf undoes vacate. If it fails, so does the removal of parent.

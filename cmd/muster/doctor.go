@@ -33,7 +33,7 @@ and 0 if it has only notes about what may be intended.`,
 			found := machineFindings(machine)
 			if options.Sysroot == "" {
 				found = append(found, faultFindings(machine.Checkup(cmd.Context()))...)
-				found = append(found, isolationFindings()...)
+				found = append(found, isolationFindings(cmd.Context())...)
 			}
 			offered, err := machine.Offer(nodeenv.Offer{})
 			if err != nil {

@@ -1,19 +1,17 @@
 package main
 
 import (
-	"errors"
+	"context"
 	"fmt"
 	"os"
-	"path/filepath"
 
-	"github.com/muster/muster/client/isolate"
-	"github.com/muster/muster/structs"
+	"github.com/muster/muster/client/host"
 	"github.com/muster/muster/structs/view"
 )
 
 // isolationFindings are notes, because a client works without any of it.
-func isolationFindings() []view.Finding {
-	lacking, err := tryIsolation()
+func isolationFindings(ctx context.Context) []view.Finding {
+	lacking, err := host.Probe(ctx)
 	if err != nil {
 		return []view.Finding{{What: fmt.Sprintf("cgroups could not be tried: %v", err), Serious: true}}
 	}
@@ -30,16 +28,3 @@ func isolationFindings() []view.Finding {
 	return found
 }
 
-// tryIsolation makes the cgroups that a client would, and removes them.
-func tryIsolation() ([]structs.Unenforced, error) {
-	folder, err := os.MkdirTemp("", "muster-doctor-")
-	if err != nil {
-		return nil, err
-	}
-	defer os.RemoveAll(folder)
-	tree, err := isolate.NewTree(filepath.Join(folder, "layout"), os.Getpid())
-	if tree == nil {
-		return nil, err
-	}
-	return tree.Unenforced, errors.Join(err, tree.Close())
-}

@@ -2,7 +2,11 @@
 
 package main
 
-import "github.com/muster/muster/structs/view"
+import (
+	"context"
+
+	"github.com/muster/muster/structs/view"
+)
 
 // isolationFindings has nothing to try where no client can run.
-func isolationFindings() []view.Finding { return nil }
+func isolationFindings(context.Context) []view.Finding { return nil }

@@ -126,7 +126,7 @@ func listAllocations(x *exchange) error {
 	if text := p.text("from"); text != "" {
 		_, err := fmt.Sscanf(text, positionFormat, &from.Task, &from.Index, &from.Attempt)
 		if err != nil || min(from.Task, from.Index, from.Attempt) < 0 ||
-			from.Task >= structs.MaxTasks || from.Index >= structs.MaxInstances || from.Attempt > math.MaxInt32 {
+			from.Task >= structs.MaxTasks || from.Index > structs.MaxIndex || from.Attempt > math.MaxInt32 {
 			p.refuse("from", "%q is not from a Link header", text)
 		}
 	}

@@ -46,7 +46,8 @@ func getLogs(x *exchange) error {
 	if err != nil {
 		return err
 	}
-	request.Alloc = alloc.ID
+	// A node that was never told to start it would wait for ever.
+	request.Alloc, request.Follow = alloc.ID, request.Follow && !alloc.State.Final()
 	log, err := x.api.config.Nodes.OpenLog(ctx, alloc.Node, request)
 	if err != nil {
 		return logProblem(x.State.Ledger(alloc.Node).Node, err)

@@ -26,6 +26,7 @@ var statuses = []struct {
 	{fsm.ErrConflict, http.StatusConflict},
 	{fsm.ErrInvalid, http.StatusUnprocessableEntity},
 	{fsm.ErrKeyReused, http.StatusUnprocessableEntity},
+	{fsm.ErrForbidden, http.StatusForbidden},
 	{fsm.ErrLimit, http.StatusTooManyRequests},
 }
 
