@@ -20,16 +20,18 @@ import (
 
 // notAttributes are the fields that come from a block's name, from inner blocks
 // and from the submitter.
-var notAttributes = []string{"name", "tasks", "submit_dir"}
+var notAttributes = []string{"name", "tasks", "queues", "submit_dir"}
 
 // neverZero are the attributes whose zero would be taken for "left out".
-var neverZero = []string{"cpus", "memory"}
+var neverZero = []string{"weight", "default_time_limit", "max_time_limit", "cpus", "memory"}
 
-// Attributes lists what a "job" or a "task" block may set.
+// Attributes lists what a "job", a "task" or a "queue" block may set.
 func Attributes(block string) []string {
 	var spec any = &structs.JobSpec{}
 	if block == "task" {
 		spec = &structs.TaskSpec{}
+	} else if block == "queue" {
+		spec = &structs.QueueSpec{}
 	}
 	return slices.Sorted(maps.Keys(fieldsOf(spec)))
 }
@@ -65,7 +67,7 @@ func (f *file) readAttributes(block *hclsyntax.Block, spec any) {
 func (f *file) unknownAttribute(block *hclsyntax.Block, attribute *hclsyntax.Attribute) {
 	name := attribute.Name
 	for _, other := range []string{"job", "task"} {
-		if slices.Contains(Attributes(other), name) {
+		if block.Type != "queue" && slices.Contains(Attributes(other), name) {
 			f.fail(attribute.NameRange, "%s belongs in a %s block, not in a %s block", name, other, block.Type)
 			return
 		}
@@ -82,6 +84,8 @@ func (f *file) unknownBlock(outer, block *hclsyntax.Block) {
 	switch {
 	case slices.Contains(Attributes(outer.Type), block.Type):
 		f.fail(block.TypeRange, "%s is an attribute, not a block: write %[1]s = { … }", block.Type)
+	case outer.Type == "queue":
+		f.fail(block.TypeRange, "unknown block %q: a queue has only queue blocks", block.Type)
 	case outer.Type == "job":
 		f.fail(block.TypeRange, "unknown block %q: a job has only task blocks", block.Type)
 	default:
@@ -98,6 +102,10 @@ func assign(field reflect.Value, value cty.Value) error {
 	}
 	target := field.Addr().Interface()
 	switch target.(type) {
+	case *structs.Amounts, *structs.Quota:
+		return assignAmounts(target, value)
+	case *map[string]structs.MilliGPU:
+		return unmarshal(value, cty.Map(cty.String), target)
 	case json.Unmarshaler:
 		if value.CanIterateElements() {
 			return unmarshal(value, cty.List(cty.String), target)

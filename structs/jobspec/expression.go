@@ -56,7 +56,7 @@ func (f *file) evaluate(attribute string, expression hclsyntax.Expression) (valu
 func (f *file) restrict(node hclsyntax.Node) hcl.Diagnostics {
 	switch node := node.(type) {
 	case *hclsyntax.ForExpr, *hclsyntax.SplatExpr:
-		f.fail(node.Range(), "job files have no loops: use count and ${MUSTER_INDEX}, or join and concat")
+		f.fail(node.Range(), "%s files have no loops: use %sjoin and concat", f.kind, map[string]string{"job": "count and ${MUSTER_INDEX}, or "}[f.kind])
 	case *hclsyntax.UnaryOpExpr:
 		node.Op = f.limitedOperator(node.Op)
 		f.forbidPlaceholders(node)

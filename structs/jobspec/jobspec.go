@@ -24,6 +24,7 @@ import (
 // A file is the state of reading one job file.
 type file struct {
 	name      string
+	kind      string // "job", or "queue"
 	faults    []Fault
 	variables map[string]cty.Value // nil until all are read
 	functions map[string]function.Function
@@ -31,7 +32,7 @@ type file struct {
 }
 
 func newFile(name string) *file {
-	f := &file{name: name, functions: map[string]function.Function{}, budget: structs.MaxSpecBytes}
+	f := &file{name: name, kind: "job", functions: map[string]function.Function{}, budget: structs.MaxSpecBytes}
 	for name, inner := range functions {
 		f.functions[name] = f.limited(inner)
 	}
@@ -64,7 +65,7 @@ var paddedHeredoc = regexp.MustCompile(`(?m)(<<-?\w+)[ \t]+$`)
 // parse returns nil if the file is not HCL within the limits.
 func (f *file) parse(raw []byte) *hclsyntax.Body {
 	if len(raw) > structs.MaxSpecBytes {
-		f.fail(hcl.Range{}, "a job file has at most %v: move long scripts and data to files of their own", structs.Bytes(structs.MaxSpecBytes))
+		f.fail(hcl.Range{}, "a %s file has at most %v%s", f.kind, structs.Bytes(structs.MaxSpecBytes), shorten[f.kind])
 		return nil
 	}
 	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(raw))

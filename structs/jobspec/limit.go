@@ -38,6 +38,9 @@ const (
 	maxElements = 10_000 // in what a function returns
 )
 
+// shorten is the advice for a file that is too long, by its kind.
+var shorten = map[string]string{"job": ": move long scripts and data to files of their own"}
+
 // checkTokens runs ahead of the parser, which recurses with no limit of its own.
 func (f *file) checkTokens(tokens hclsyntax.Tokens) {
 	type bracket struct {
@@ -66,7 +69,7 @@ func (f *file) checkTokens(tokens hclsyntax.Tokens) {
 			return
 		}
 		if i == maxTokens {
-			f.fail(token.Range, "a job file has at most %d words, signs and lines of text: move long scripts and data to files of their own", maxTokens)
+			f.fail(token.Range, "a %s file has at most %d words, signs and lines of text%s", f.kind, maxTokens, shorten[f.kind])
 			return
 		}
 	}
