@@ -3,6 +3,7 @@ package structs
 import (
 	"fmt"
 	"regexp"
+	"strings"
 )
 
 // Ids count up from 1 in the order that Raft committed their records. Zero
@@ -48,4 +49,12 @@ func CheckName(name string) error {
 		return fmt.Errorf("%q is not a valid name: start with a letter, digit or _, and go on with those or . @ + = -", name)
 	}
 	return nil
+}
+
+var notInVariable = regexp.MustCompile(`[^A-Z0-9_]`)
+
+// VariableName spells a name as a part of an environment variable's: in capitals,
+// with _ for whatever a shell would not take.
+func VariableName(name string) string {
+	return notInVariable.ReplaceAllString(strings.ToUpper(name), "_")
 }

@@ -27,4 +27,3 @@ func isolationFindings(ctx context.Context) []view.Finding {
 	}
 	return found
 }
-

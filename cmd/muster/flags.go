@@ -1,6 +1,7 @@
 package main
 
 import (
+	"encoding"
 	"flag"
 	"reflect"
 )
@@ -24,4 +25,9 @@ func (f typedFlag) String() string {
 		return ""
 	}
 	return f.Value.String()
+}
+
+// textFlag adapts a type that reads itself from text, for Flags().Func.
+func textFlag(value encoding.TextUnmarshaler) func(string) error {
+	return func(text string) error { return value.UnmarshalText([]byte(text)) }
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/muster/muster/structs"
 	"github.com/muster/muster/structs/jobspec"
 )
 
@@ -16,7 +15,7 @@ func addVarFlag(cmd *cobra.Command, assignments *[]string) {
 }
 
 // readJobFile reads the job file at path, or for "-" on stdin.
-func readJobFile(cmd *cobra.Command, path string, assignments []string) (*structs.JobSpec, error) {
+func readJobFile(cmd *cobra.Command, path string, assignments []string) (*jobspec.Job, error) {
 	values := map[string]string{}
 	for _, assignment := range assignments {
 		name, value, found := strings.Cut(assignment, "=")
@@ -25,7 +24,7 @@ func readJobFile(cmd *cobra.Command, path string, assignments []string) (*struct
 		}
 		values[name] = value
 	}
-	return interruptible(cmd.Context(), func() (*structs.JobSpec, error) {
+	return interruptible(cmd.Context(), func() (*jobspec.Job, error) {
 		if path == "-" {
 			return jobspec.Read("stdin", cmd.InOrStdin(), values)
 		}

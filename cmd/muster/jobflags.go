@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster/muster/server/api/sdk"
 	"github.com/muster/muster/structs"
 )
 
@@ -26,6 +29,12 @@ type jobFlags struct {
 	ports     []string
 	env       []string
 	variables []string
+	shape     shapeFlags
+
+	// These come from a flag, or else from the job file. Only a cluster can make them
+	// part of a spec.
+	after  []string
+	upload string
 }
 
 func (j *jobFlags) addTo(cmd *cobra.Command) {
@@ -35,21 +44,31 @@ func (j *jobFlags) addTo(cmd *cobra.Command) {
 	flags.Var(flagOf(&j.task.Memory, "size"), "memory", "memory, such as 512MiB or 4G (default 2GiB a CPU, or more with GPUs)")
 	flags.Var(flagOf(&j.task.GPUs, "N"), "gpus", "whole GPUs, or a fraction of one")
 	flags.StringSliceVar((*[]string)(&j.task.GPUModels), "gpu-model", nil, "only GPUs of these `models`, such as H100,A100")
+	j.shape.addTo(flags)
+	flags.IntVar(&j.job.MaxParallel, "max-parallel", 0, "run at most `N` instances at a time")
+	flags.Func("framework", "wire the ranks together for this `name`: pytorch, tensorflow, jax or mpi", textFlag(&j.job.Framework))
+	flags.Func("launch", "under a framework, start one process for each `node|gpu` (default node)", textFlag(&j.task.Launch))
+	flags.StringSliceVar(&j.after, "after", nil, "start once these `jobs` have succeeded, by id or name")
 	flags.StringVar(&j.job.Queue, "queue", structs.DefaultQueue, "the `queue` to wait in")
 	flags.IntVar(&j.priority, "priority", structs.DefaultPriority, "from 0 to 100; a higher `N` starts first")
 	flags.Var(flagOf(&j.job.TimeLimit, "duration"), "time-limit", "stop an attempt after this long, such as 90m or 2d")
+	flags.Var(flagOf(&j.task.IdleTimeout, "duration"), "idle-timeout", "stop an instance that has done nothing for this long")
 	flags.IntVar(&j.job.Retries, "retries", 0, "run a failed instance again up to `N` times")
 	flags.StringArrayVar(&j.ports, "port", nil, "reserve a port, as `name[=number]`, shown to the task as MUSTER_PORT_<NAME> (repeatable)")
 	flags.StringArrayVarP(&j.env, "env", "e", nil, "set an environment variable, as `NAME[=value]`; with no value, pass yours on (repeatable)")
 	flags.StringVar(&j.task.Workdir, "workdir", "", "the `folder` to start in (default: this one)")
+	flags.StringVar(&j.task.Venv, "venv", "", "run in the Python virtual environment in this `folder`")
 	addVarFlag(cmd, &j.variables)
 }
+
+// flagOfField has the attributes whose flags are named otherwise.
+var flagOfField = map[string]string{"ports": "port", "indexes": "array", "count": "nodes", "min_count": "nodes", "gang": "nodes"}
 
 // spec makes the normalized job that a command line describes.
 func (j *jobFlags) spec(cmd *cobra.Command, args []string) (*structs.JobSpec, error) {
 	// JSON would replace the odd bytes, and the task would get other text than was typed.
 	invalid := func(text string) bool { return !utf8.ValidString(text) }
-	if slices.ContainsFunc(slices.Concat(args, j.env, j.variables, []string{j.task.Workdir}), invalid) {
+	if slices.ContainsFunc(slices.Concat(args, j.env, j.variables, j.shape.grid, []string{j.task.Workdir, j.task.Venv}), invalid) {
 		return nil, errors.New("the command line has bytes that are not UTF-8, which a job cannot carry: put the command in a script")
 	}
 	spec, err := j.read(cmd, args)
@@ -66,7 +85,7 @@ func (j *jobFlags) spec(cmd *cobra.Command, args []string) (*structs.JobSpec, er
 
 	err = spec.Normalize()
 	if fault, found := errors.AsType[*structs.SpecError](err); found {
-		if name := strings.NewReplacer("_", "-", "ports", "port").Replace(fault.Field); cmd.Flags().Changed(name) {
+		if name := cmp.Or(flagOfField[fault.Field], strings.ReplaceAll(fault.Field, "_", "-")); cmd.Flags().Changed(name) {
 			return nil, fmt.Errorf("--%s: %w", name, fault.Err)
 		}
 	}
@@ -86,23 +105,50 @@ func (j *jobFlags) read(cmd *cobra.Command, args []string) (*structs.JobSpec, er
 	case len(args) > 1:
 		return nil, fmt.Errorf("a command goes after --, as in: muster run -- %s", strings.Join(args, " "))
 	}
-	spec, err := readJobFile(cmd, args[0], j.variables)
+	file, err := readJobFile(cmd, args[0], j.variables)
 	if err != nil && filepath.Ext(args[0]) != ".hcl" && args[0] != "-" {
 		err = fmt.Errorf("%w\nif %s is a program and not a job file, put -- before it", err, args[0])
 	}
-	return spec, err
+	if err != nil {
+		return nil, err
+	}
+	if file.Upload != "" && !filepath.IsAbs(file.Upload) {
+		file.Upload = filepath.Join(filepath.Dir(args[0]), file.Upload)
+	}
+	replace(!cmd.Flags().Changed("upload"), &j.upload, file.Upload)
+	replace(!cmd.Flags().Changed("after"), &j.after, file.After)
+	return &file.JobSpec, nil
+}
+
+// resolveAfter gives spec the ids of the jobs that it is to run after.
+func (j *jobFlags) resolveAfter(ctx context.Context, client *sdk.Client, spec *structs.JobSpec) error {
+	for _, name := range j.after {
+		id, err := strconv.ParseUint(strings.TrimSpace(name), 10, 64)
+		if err != nil {
+			job, err := client.Job(ctx, strings.TrimSpace(name))
+			if err != nil {
+				return fmt.Errorf("after: %w", err)
+			}
+			id = uint64(job.ID)
+		}
+		spec.After = append(spec.After, structs.JobID(id))
+	}
+	return nil
 }
 
 // override applies the flags that were given.
 func (j *jobFlags) override(cmd *cobra.Command, spec *structs.JobSpec) error {
 	given, task := cmd.Flags().Changed, &spec.Tasks[0]
-	for _, name := range []string{"cpus", "memory", "gpus", "gpu-model", "port", "workdir"} {
+	for _, name := range []string{"cpus", "memory", "gpus", "gpu-model", "port", "workdir", "nodes", "array", "grid", "launch", "venv", "idle-timeout"} {
 		if given(name) && len(spec.Tasks) > 1 {
 			return fmt.Errorf("--%s could mean any of the file's %d tasks: use a variable in the file, and --var", name, len(spec.Tasks))
 		}
 	}
 	if given("cpus") && j.task.CPUs == 0 || given("memory") && j.task.Memory == 0 {
 		return errors.New("--cpus and --memory must be above 0: leave them out for the defaults")
+	}
+	if given("after") && len(j.after) == 0 { // as when the command that was to print an id has failed
+		return errors.New("--after names no job")
 	}
 	replace(given("name"), &spec.Name, j.job.Name)
 	replace(given("queue"), &spec.Queue, j.job.Queue)
@@ -114,7 +160,12 @@ func (j *jobFlags) override(cmd *cobra.Command, spec *structs.JobSpec) error {
 	replace(given("gpus"), &task.GPUs, j.task.GPUs)
 	replace(given("gpu-model"), &task.GPUModels, j.task.GPUModels)
 	replace(given("workdir"), &task.Workdir, j.task.Workdir)
-	return j.setPorts(task)
+	replace(given("max-parallel"), &spec.MaxParallel, j.job.MaxParallel)
+	replace(given("framework"), &spec.Framework, j.job.Framework)
+	replace(given("launch"), &task.Launch, j.task.Launch)
+	replace(given("venv"), &task.Venv, j.task.Venv)
+	replace(given("idle-timeout"), &task.IdleTimeout, j.task.IdleTimeout)
+	return errors.Join(j.shape.apply(given, spec), j.setPorts(task))
 }
 
 func replace[T any](given bool, field *T, value T) {

@@ -27,6 +27,8 @@ Ctrl-C detaches and leaves the job running. With --local it stops the job.
 Resources are for each instance. Flags override a job file's attributes.`,
 		Example: `  muster run --local -- python train.py
   muster run --gpus 2 --gpu-model H100 --time-limit 4h -- python train.py
+  muster run --nodes 2 --gpus 8 --framework pytorch --upload . -- torchrun train.py
+  muster run --grid lr=0.1,0.01 --grid seed=1,2,3 -- python train.py --lr '${lr}'
   muster run --detach --var rate=0.01 train.hcl`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch {
@@ -39,10 +41,16 @@ Resources are for each instance. Flags override a job file's attributes.`,
 			if err != nil {
 				return err
 			}
+			if local && len(job.after) > 0 {
+				return errors.New("--local has no other job to run after: `muster dev` starts a cluster that lasts")
+			}
 			if local {
 				return runLocal(cmd, spec, openCLCPU)
 			}
 			return withClient(func(cmd *cobra.Command, client *sdk.Client, _ []string) error {
+				if err := job.resolveAfter(cmd.Context(), client, spec); err != nil {
+					return err
+				}
 				return runOnCluster(cmd, client, spec, detach)
 			})(cmd, args)
 		},

@@ -29,7 +29,7 @@ func newValidateCommand() *cobra.Command {
 			}
 			return printResult(cmd, spec, func(w io.Writer) {
 				fmt.Fprintf(w, "Job %s is valid.\n\n", render.Line(spec.Name))
-				printTasks(w, spec)
+				printTasks(w, &spec.JobSpec)
 			})
 		},
 	}

@@ -23,11 +23,11 @@ import (
 var notAttributes = []string{"name", "tasks", "queues", "submit_dir"}
 
 // neverZero are the attributes whose zero would be taken for "left out".
-var neverZero = []string{"weight", "default_time_limit", "max_time_limit", "cpus", "memory"}
+var neverZero = []string{"weight", "default_time_limit", "max_time_limit", "cpus", "memory", "min_count", "max_parallel"}
 
 // Attributes lists what a "job", a "task" or a "queue" block may set.
 func Attributes(block string) []string {
-	var spec any = &structs.JobSpec{}
+	var spec any = &Job{}
 	if block == "task" {
 		spec = &structs.TaskSpec{}
 	} else if block == "queue" {
@@ -39,28 +39,41 @@ func Attributes(block string) []string {
 // fieldsOf maps attribute names to the fields of the struct that spec points to.
 func fieldsOf(spec any) map[string]reflect.Value {
 	fields := map[string]reflect.Value{}
-	for field, value := range reflect.ValueOf(spec).Elem().Fields() {
-		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !slices.Contains(notAttributes, name) {
-			fields[name] = value
+	value := reflect.ValueOf(spec).Elem()
+	for _, field := range reflect.VisibleFields(value.Type()) {
+		if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); !field.Anonymous && !slices.Contains(notAttributes, name) {
+			fields[name] = value.FieldByIndex(field.Index)
 		}
 	}
 	return fields
 }
 
-// readAttributes sets the fields of spec from a block.
+// readAttributes sets the fields of spec from a block, except those that are set
+// already.
 func (f *file) readAttributes(block *hclsyntax.Block, spec any) {
 	fields := fieldsOf(spec)
 	for name, attribute := range block.Body.Attributes {
-		field, known := fields[name]
-		if !known {
+		if field, known := fields[name]; !known {
 			f.unknownAttribute(block, attribute)
-		} else if value, ok := f.evaluate(name, attribute.Expr); ok && !value.IsNull() {
-			if err := assign(field, value); err != nil {
-				f.fail(attribute.NameRange, "%s: %v", name, err)
-			} else if field.IsZero() && slices.Contains(neverZero, name) {
-				f.fail(attribute.NameRange, "%s: it must be above 0: leave it out for the default", name)
-			}
+		} else if field.IsZero() {
+			f.readAttribute(attribute, field)
 		}
+	}
+}
+
+func (f *file) readAttribute(attribute *hclsyntax.Attribute, field reflect.Value) {
+	name := attribute.Name
+	value, ok := f.evaluate(name, attribute.Expr)
+	if !ok || value.IsNull() {
+		return
+	}
+	switch err := assign(field, value); {
+	case err != nil:
+		f.fail(attribute.NameRange, "%s: %v", name, err)
+	case field.IsZero() && slices.Contains(neverZero, name):
+		f.fail(attribute.NameRange, "%s: it must be above 0: leave it out for the default", name)
+	case field.IsZero() && name == "indexes":
+		f.fail(attribute.NameRange, `indexes: it names no instance: write it as "1,5-9"`)
 	}
 }
 
@@ -94,7 +107,7 @@ func (f *file) unknownBlock(outer, block *hclsyntax.Block) {
 }
 
 // assign stores value in field, with HCL's usual conversions: 5 may stand for
-// "5", and "5" for 5.
+// "5", "5" for 5, and either for a list of one.
 func assign(field reflect.Value, value cty.Value) error {
 	if field.Kind() == reflect.Pointer {
 		field.Set(reflect.New(field.Type().Elem()))
@@ -113,6 +126,10 @@ func assign(field reflect.Value, value cty.Value) error {
 		return unmarshal(value, cty.String, target)
 	case encoding.TextUnmarshaler:
 		return unmarshal(value, cty.String, target)
+	case *[]string:
+		if value.Type().IsPrimitiveType() {
+			value = cty.TupleVal([]cty.Value{value})
+		}
 	}
 	kind, err := gocty.ImpliedType(target)
 	if err != nil {

@@ -3,30 +3,11 @@ package jobspec
 import (
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
-
-	"github.com/muster/muster/structs"
 )
-
-// A placeholder, such as ${MUSTER_INDEX}, has no value until a task starts. It
-// evaluates to its own text, for the node to fill in.
-var (
-	placeholders = []string{
-		"MUSTER_JOB_ID", "MUSTER_TASK", "MUSTER_INDEX", "MUSTER_COUNT", "MUSTER_ATTEMPT", "MUSTER_NODE", "MUSTER_SCRATCH",
-	}
-	// filledAtStart are the attributes in which the node does so.
-	filledAtStart = []string{"command", "env", "workdir"}
-)
-
-const portPlaceholder = "MUSTER_PORT_"
-
-func isPlaceholder(name string) bool {
-	return slices.Contains(placeholders, name) || strings.HasPrefix(name, portPlaceholder)
-}
 
 // evaluate computes the value of an attribute, or records why it has none.
 func (f *file) evaluate(attribute string, expression hclsyntax.Expression) (value cty.Value, ok bool) {
@@ -79,7 +60,7 @@ func (f *file) restrict(node hclsyntax.Node) hcl.Diagnostics {
 
 func (f *file) forbidPlaceholders(expression hclsyntax.Expression) {
 	for _, reference := range expression.Variables() {
-		if isPlaceholder(reference.RootName()) {
+		if f.isPlaceholder(reference.RootName()) {
 			f.fail(reference.SourceRange(), "%s has no value until the task starts, so the file cannot compute with it: do that in the command",
 				reference.RootName())
 			return
@@ -118,40 +99,6 @@ func (f *file) useVariable(reference hcl.Traversal, used map[string]cty.Value) {
 		used[step.Name] = value
 		if err := f.spend(sizeOf(value)); err != nil {
 			f.fail(reference.SourceRange(), "%v", err)
-		}
-	}
-}
-
-func (f *file) checkPlaceholder(attribute string, reference hcl.Traversal) bool {
-	name, place := reference.RootName(), reference.SourceRange()
-	_, isVariable := f.variables[name]
-	switch {
-	case isPlaceholder(name) && slices.Contains(filledAtStart, attribute):
-		return true
-	case isPlaceholder(name):
-		f.fail(place, "%s has no value until the task starts, so it works only in %s", name, strings.Join(filledAtStart, ", "))
-	case strings.HasPrefix(name, "MUSTER_"):
-		f.fail(place, "%s is unknown: Muster fills in %s and %s<NAME>%s",
-			name, strings.Join(placeholders, ", "), portPlaceholder, didYouMean(name, placeholders))
-	case isVariable:
-		f.fail(place, "%s is unknown: write the file's variable as var.%[1]s, or a shell's as $%[1]s", name)
-	case slices.Contains(filledAtStart, attribute):
-		f.fail(place, "%s is unknown: write a shell variable as $%[1]s or $${%[1]s} in a command that is a string, and other text in quotes", name)
-	default:
-		f.fail(place, "%s is unknown: write text in quotes, as %[1]q, and a variable as var.%[1]s", name)
-	}
-	return false
-}
-
-// checkPorts makes sure that task declares each port that block mentions.
-func (f *file) checkPorts(block *hclsyntax.Block, task *structs.TaskSpec) {
-	for _, attribute := range block.Body.Attributes {
-		for _, reference := range attribute.Expr.Variables() {
-			port, isPort := strings.CutPrefix(reference.RootName(), portPlaceholder)
-			if _, declared := task.Ports[strings.ToLower(port)]; isPort && (!declared || port != strings.ToUpper(port)) {
-				f.fail(reference.SourceRange(), "task %q has no %s: with ports = { %s = 0 } it has %s%s",
-					task.Name, reference.RootName(), strings.ToLower(port), portPlaceholder, strings.ToUpper(port))
-			}
 		}
 	}
 }

@@ -21,6 +21,14 @@ import (
 	"github.com/muster/muster/structs"
 )
 
+// Job is what a job file says. It differs from a spec in what only the submitter
+// can resolve.
+type Job struct {
+	structs.JobSpec
+	After  []string `json:"after,omitempty"`  // ids, or names of the submitter's jobs
+	Upload string   `json:"upload,omitempty"` // a folder, from the file's own
+}
+
 // A file is the state of reading one job file.
 type file struct {
 	name      string
@@ -28,7 +36,8 @@ type file struct {
 	faults    []Fault
 	variables map[string]cty.Value // nil until all are read
 	functions map[string]function.Function
-	budget    int // how many more bytes its variables and functions may produce
+	grid      structs.Grid // of the task that is being read
+	budget    int          // how many more bytes its variables and functions may produce
 }
 
 func newFile(name string) *file {
@@ -43,13 +52,13 @@ func newFile(name string) *file {
 // [structs.JobSpec.Normalize], but is returned without the defaults, so that the
 // caller can still tell what the file left out. What is wrong with the file
 // comes back as an [*Error].
-func Read(name string, r io.Reader, values map[string]string) (*structs.JobSpec, error) {
+func Read(name string, r io.Reader, values map[string]string) (*Job, error) {
 	raw, err := io.ReadAll(io.LimitReader(r, structs.MaxSpecBytes+1))
 	if err != nil {
 		return nil, err
 	}
 	f := newFile(name)
-	var spec *structs.JobSpec
+	var spec *Job
 	if body := f.parse(raw); body != nil {
 		spec = f.readTop(body, values)
 	}
@@ -92,7 +101,7 @@ func (f *file) parse(raw []byte) *hclsyntax.Body {
 	return nil
 }
 
-func (f *file) readTop(body *hclsyntax.Body, values map[string]string) *structs.JobSpec {
+func (f *file) readTop(body *hclsyntax.Body, values map[string]string) *Job {
 	for _, attribute := range body.Attributes {
 		f.fail(attribute.NameRange, `%s is outside any block: a job file is job "name" { … }`, attribute.Name)
 	}
@@ -121,8 +130,8 @@ func (f *file) readTop(body *hclsyntax.Body, values map[string]string) *structs.
 	return f.readJob(job)
 }
 
-func (f *file) readJob(job *hclsyntax.Block) *structs.JobSpec {
-	spec := &structs.JobSpec{Name: f.label(job)}
+func (f *file) readJob(job *hclsyntax.Block) *Job {
+	spec := &Job{JobSpec: structs.JobSpec{Name: f.label(job)}}
 	f.readAttributes(job, spec)
 	var tasks []*hclsyntax.Block
 	for _, block := range job.Body.Blocks {
@@ -130,12 +139,7 @@ func (f *file) readJob(job *hclsyntax.Block) *structs.JobSpec {
 			f.unknownBlock(job, block)
 			continue
 		}
-		task := structs.TaskSpec{Name: f.label(block)}
-		f.readAttributes(block, &task)
-		for _, inner := range block.Body.Blocks {
-			f.unknownBlock(block, inner)
-		}
-		if tasks, spec.Tasks = append(tasks, block), append(spec.Tasks, task); len(tasks) > structs.MaxTasks {
+		if tasks, spec.Tasks = append(tasks, block), append(spec.Tasks, f.readTask(block)); len(tasks) > structs.MaxTasks {
 			f.fail(block.TypeRange, "a job has at most %d tasks", structs.MaxTasks)
 			return nil
 		}
@@ -143,12 +147,30 @@ func (f *file) readJob(job *hclsyntax.Block) *structs.JobSpec {
 	if len(f.faults) > 0 {
 		return nil
 	}
-	for i, task := range tasks {
-		f.checkPorts(job, &spec.Tasks[i])
-		f.checkPorts(task, &spec.Tasks[i])
+	if normal := f.validate(spec.JobSpec, job, tasks); len(f.faults) == 0 {
+		for i, task := range tasks {
+			f.checkPromises(job, normal, i)
+			f.checkPromises(task, normal, i)
+		}
 	}
-	f.validate(*spec, job, tasks)
 	return spec
+}
+
+func (f *file) readTask(block *hclsyntax.Block) structs.TaskSpec {
+	task := structs.TaskSpec{Name: f.label(block)}
+	// The grid comes first, since the other attributes may use its names.
+	f.grid = nil
+	if grid, written := block.Body.Attributes["grid"]; written {
+		f.readAttribute(grid, fieldsOf(&task)["grid"])
+		if f.grid = task.Grid; len(f.faults) > 0 {
+			return task
+		}
+	}
+	f.readAttributes(block, &task)
+	for _, inner := range block.Body.Blocks {
+		f.unknownBlock(block, inner)
+	}
+	return task
 }
 
 func (f *file) label(block *hclsyntax.Block) string {
@@ -160,13 +182,13 @@ func (f *file) label(block *hclsyntax.Block) string {
 }
 
 // validate normalizes a copy of spec, and puts each fault on its line. After a
-// fault in one task it goes on with the others.
-func (f *file) validate(spec structs.JobSpec, job *hclsyntax.Block, tasks []*hclsyntax.Block) {
+// fault in one task it goes on with the others, unless they depend on one another.
+func (f *file) validate(spec structs.JobSpec, job *hclsyntax.Block, tasks []*hclsyntax.Block) *structs.JobSpec {
 	spec.Tasks = slices.Clone(spec.Tasks)
 	for {
 		var fault *structs.SpecError
 		if !errors.As(spec.Normalize(), &fault) {
-			return
+			return &spec
 		}
 		block := job
 		if fault.Task >= 0 {
@@ -177,8 +199,8 @@ func (f *file) validate(spec structs.JobSpec, job *hclsyntax.Block, tasks []*hcl
 			place = attribute.NameRange
 		}
 		f.fail(place, "%v", fault)
-		if fault.Task < 0 || len(tasks) == 1 {
-			return
+		if fault.Task < 0 || len(tasks) == 1 || spec.Gang || spec.LeaderTask() >= 0 {
+			return nil
 		}
 		spec.Tasks, tasks = slices.Delete(spec.Tasks, fault.Task, fault.Task+1), slices.Delete(tasks, fault.Task, fault.Task+1)
 	}

@@ -3,7 +3,6 @@ package jobspec_test
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"strings"
 	"testing"
 
@@ -14,11 +13,11 @@ import (
 	"github.com/muster/muster/structs/jobspec"
 )
 
-func read(text string, values map[string]string) (*structs.JobSpec, error) {
+func read(text string, values map[string]string) (*jobspec.Job, error) {
 	return jobspec.Read("j.hcl", strings.NewReader(text), values)
 }
 
-func mustRead(t *testing.T, text string, values map[string]string) *structs.JobSpec {
+func mustRead(t *testing.T, text string, values map[string]string) *jobspec.Job {
 	t.Helper()
 	spec, err := read(text, values)
 	if err != nil {
@@ -32,7 +31,7 @@ func inTask(lines ...string) string {
 	return "job \"j\" {\ntask \"t\" {\n" + strings.Join(lines, "\n") + "\n}\n}\n"
 }
 
-const everything = `# Every attribute.
+const everything = `# Every attribute of a plain job.
 job "train" {
   type       = "batch"
   queue      = "default"
@@ -70,8 +69,48 @@ job "train" {
 }
 `
 
+const aGang = `job "ddp" {
+  framework = "PyTorch"
+  gang      = true
+  after     = "prepare"
+  upload    = "src"
+
+  task "rank" {
+    command      = ["train", MUSTER_OUTPUT, MUSTER_HOSTS_DATA_LOADER]
+    gpus         = 1
+    launch       = "gpu"
+    leader       = true
+    venv         = "/opt/torch"
+    idle_timeout = "1h"
+  }
+  task "data-loader" {
+    command   = "load ${MUSTER_LEADER_GANG}"
+    count     = 4
+    min_count = 2
+  }
+  task "board" {
+    command = "board ${MUSTER_CONFIG}"
+    helper  = true
+  }
+}
+`
+
+const aSweep = `job "sweep" {
+  after        = [7, "ddp"]
+  max_parallel = 2
+
+  task "try" {
+    command = ["try", "--lr=${lr}", model]
+    grid    = { lr = [0.1, 1e-5], model = ["a", "b"] }
+    indexes = "0, 2-3"
+    stdout  = "${lr}.out"
+    stderr  = "${MUSTER_INDEX}.err"
+  }
+}
+`
+
 func TestEveryAttribute(t *testing.T) {
-	want := &structs.JobSpec{
+	batch := structs.JobSpec{
 		Name: "train", Type: "batch", Queue: "default", Priority: new(0), TimeLimit: 36 * structs.Hour, Retries: 2, Requeue: new(false),
 		Env: map[string]string{"SEED": "7", "DEBUG": "true"},
 		Tasks: []structs.TaskSpec{{
@@ -84,15 +123,31 @@ func TestEveryAttribute(t *testing.T) {
 			Name: "idle", Command: structs.Command{Args: []string{"sleep", "5"}},
 		}},
 	}
-	got := mustRead(t, everything, nil)
-	if diff := cmp.Diff(want, got); diff != "" {
-		t.Error(diff)
+	gang := structs.JobSpec{Name: "ddp", Framework: structs.PyTorch, Gang: true, Tasks: []structs.TaskSpec{{
+		Name: "rank", Command: structs.Command{Args: []string{"train", "${MUSTER_OUTPUT}", "${MUSTER_HOSTS_DATA_LOADER}"}},
+		GPUs: 1000, Launch: structs.LaunchGPU, Leader: true, Venv: "/opt/torch", IdleTimeout: structs.Hour,
+	}, {
+		Name: "data-loader", Command: structs.Command{Shell: "load ${MUSTER_LEADER_GANG}"}, Count: new(4), MinCount: 2,
+	}, {
+		Name: "board", Command: structs.Command{Shell: "board ${MUSTER_CONFIG}"}, Helper: true,
+	}}}
+	sweep := structs.JobSpec{Name: "sweep", MaxParallel: 2, Tasks: []structs.TaskSpec{{
+		Name: "try", Command: structs.Command{Args: []string{"try", "--lr=${lr}", "${model}"}},
+		Grid: structs.Grid{"lr": {"0.1", "0.00001"}, "model": {"a", "b"}}, Indexes: structs.Ranges{{First: 0, Last: 0}, {First: 2, Last: 3}},
+		Stdout: "${lr}.out", Stderr: "${MUSTER_INDEX}.err",
+	}}}
+	for text, want := range map[string]*jobspec.Job{
+		everything: {JobSpec: batch},
+		aGang:      {JobSpec: gang, After: []string{"prepare"}, Upload: "src"},
+		aSweep:     {JobSpec: sweep, After: []string{"7", "ddp"}},
+	} {
+		if diff := cmp.Diff(want, mustRead(t, text, nil)); diff != "" {
+			t.Error(diff)
+		}
 	}
-	for _, spec := range []any{*got, got.Tasks[0]} {
-		for field, value := range reflect.ValueOf(spec).Fields() {
-			if value.IsZero() && field.Name != "SubmitDir" {
-				t.Errorf("this test does not set %s", field.Name)
-			}
+	for _, name := range append(jobspec.Attributes("job"), jobspec.Attributes("task")...) {
+		if !strings.Contains(everything+aGang+aSweep, "  "+name+" ") {
+			t.Errorf("this test does not set %s", name)
 		}
 	}
 }
@@ -167,7 +222,15 @@ func TestFaultsInATask(t *testing.T) {
 		`workdir = "${HOME:-/}"`:                 "$${",
 		`workdir = "${1}"`:                       "$${1}",
 		`workdir = "%{http_code}"`:               "%%{",
-		`workdir = "${MUSTER_OUTPUT}"`:           "MUSTER_OUTPUT is unknown",
+		`workdir = "${MUSTER_INPUT}"`:            "MUSTER_INPUT is unknown",
+		`workdir = MUSTER_LEADER_UI`:             "no task has leader = true",
+		`workdir = MUSTER_HOSTS_T`:               "set gang = true",
+		`indexes = ""`:                           "names no instance",
+		`indexes = "5-1"`:                        "not a list of numbers",
+		`min_count = 0`:                          "above 0",
+		`grid = { lr = [] }`:                     "lr has no values",
+		`grid = { lr = 1 }`:                      "list of string required",
+		`launch = "gpu"`:                         "pytorch or jax",
 		`workdir = "${MUSTER_INDX}"`:             "did you mean MUSTER_INDEX?",
 		`workdir = "${MUSTER_PORT_WEB}"`:         "ports = { web = 0 }",
 		`workdir = lower(MUSTER_NODE)`:           "cannot compute with it",
@@ -193,7 +256,12 @@ func TestFaultsInTheOutline(t *testing.T) {
 		{"job \"a b\" {\n" + task + "}\n", "j.hcl:1: ", "not a valid name"},
 		{"job \"j\" {\n" + task + task + "}\n", "j.hcl:3: ", "another task has this name"},
 		{"job \"j\" {\n" + task + "gpus = 1\n}\n", "j.hcl:3: ", "gpus belongs in a task block"},
-		{"job \"j\" {\n" + task + "gang = true\n}\n", "j.hcl:3: ", `unknown attribute "gang"`},
+		{"job \"j\" {\n" + task + "schedule = 1\n}\n", "j.hcl:3: ", `unknown attribute "schedule"`},
+		{strings.Replace(aGang, "PyTorch", "torch", 1), "j.hcl:2: ", "pytorch, tensorflow"},
+		{strings.Replace(aGang, "HOSTS_DATA_LOADER", "HOSTS_BOARD", 1), "j.hcl:8: ", "it has MUSTER_HOSTS_RANK, MUSTER_HOSTS_DATA_LOADER"},
+		{strings.Replace(aGang, "LEADER_GANG", "LEADER_UI", 1), "j.hcl:16: ", `task "rank" has no MUSTER_LEADER_UI`},
+		{strings.Replace(aSweep, "model]", "modle]", 1), "j.hcl:6: ", "did you mean model?"},
+		{strings.Replace(aSweep, "model]", "lr * 2]", 1), "j.hcl:6: ", "cannot compute with it"},
 		{"job \"j\" {\n" + task + "priority = 101\n}\n", "j.hcl:3: ", "not from 0 to 100"},
 		{"job \"j\" {\n" + task + "env = { P = MUSTER_PORT_UI }\n}\n", "j.hcl:3: ", `task "t" has no MUSTER_PORT_UI`},
 		{"job \"j\" {\n" + task, "j.hcl:1: ", "no closing brace"},
@@ -297,6 +365,8 @@ func TestLimits(t *testing.T) {
 // FuzzRead checks that no file causes a panic, and that what is accepted is valid.
 func FuzzRead(f *testing.F) {
 	f.Add(everything)
+	f.Add(aGang)
+	f.Add(aSweep)
 	f.Add(strings.Replace(withVariables, `"tag" {}`, `"tag" { default = "x" }`, 1))
 	f.Fuzz(func(t *testing.T, text string) {
 		if spec, err := read(text, nil); err == nil && spec.Normalize() != nil {
