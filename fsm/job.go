@@ -24,6 +24,8 @@ func (op *SubmitJob) apply(m *Machine) Result {
 		return refuse(ErrInvalid, "the job's defaults have not been filled in")
 	case s.unfinished.len() >= structs.MaxUnfinishedJobs:
 		return refuse(ErrLimit, "the cluster is at its limit of %d unfinished jobs", structs.MaxUnfinishedJobs)
+	case s.meta.Cluster.Storage == "" && op.Spec.NamesOutput():
+		return refuse(ErrInvalid, "the job names %s, and this cluster has no storage, as it was made without `server --init --storage DIR`: name a shared folder in its place", structs.OutputVariable)
 	}
 	for _, id := range op.Spec.After {
 		if s.Job(id) == nil {

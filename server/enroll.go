@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"path"
 	"slices"
 
 	"github.com/muster/muster/fsm"
@@ -21,6 +22,7 @@ type Founding struct {
 	Admin          string // the UNIX account of the first admin, and their name
 	NodeLease      structs.Duration
 	AllowSimulated bool
+	Storage        string // a folder that all nodes share, or empty
 }
 
 // enroll gets the cluster's keys into the data directory, unless it has them.
@@ -47,6 +49,9 @@ func (s *Server) found(founding Founding) error {
 	if founding.NodeLease < structs.MinNodeLease {
 		return fmt.Errorf("--node-lease must be at least %v", structs.MinNodeLease)
 	}
+	if founding.Storage != "" && !path.IsAbs(founding.Storage) {
+		return fmt.Errorf("--storage %q is relative: give the whole path, as the nodes see it", founding.Storage)
+	}
 	if err := structs.CheckName(founding.Admin); err != nil {
 		return fmt.Errorf("the first admin's account: %w", err)
 	}
@@ -68,8 +73,10 @@ func (s *Server) found(founding Founding) error {
 	}
 	s.dir.Keys = keys
 	s.dir.Founding = &fsm.Init{
-		Cluster: structs.Cluster{Epoch: structs.Epoch(rand.Uint64() | 1), NodeLease: founding.NodeLease, AllowSimulated: founding.AllowSimulated},
-		Admin:   fsm.AddUser{User: structs.User{Name: founding.Admin, Account: founding.Admin, Admin: true}, Token: token.Hash()},
+		Cluster: structs.Cluster{
+			Epoch: structs.Epoch(rand.Uint64() | 1), NodeLease: founding.NodeLease, AllowSimulated: founding.AllowSimulated, Storage: founding.Storage,
+		},
+		Admin: fsm.AddUser{User: structs.User{Name: founding.Admin, Account: founding.Admin, Admin: true}, Token: token.Hash()},
 	}
 	return s.dir.save()
 }

@@ -84,6 +84,7 @@ func open(ctx context.Context, config Config, found *nodeenv.Machine) (_ *Machin
 		return nil, err
 	}
 	m.node = &launch.Node{Name: m.profile.Name, Offered: m.profile.Hardware, Machine: found, Logs: logs.NewStore(m.path("logs"))}
+	m.node.Address, m.node.Interface = m.profile.Address, launch.InterfaceOf(m.profile.Address)
 	m.gpus = found.Monitor(m.profile.Hardware.GPUs, config.Logger)
 
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))

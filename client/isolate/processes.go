@@ -30,12 +30,15 @@ type census struct {
 	bySession map[int][]int
 }
 
+// AllProcesses lists the machine's processes.
+func AllProcesses() []int { return numberedEntries("/proc") }
+
 func (c *census) forget() { *c = census{} }
 
 func (c *census) find(mark uint64, session int) []int {
 	if c.byMark == nil {
 		*c = census{map[uint64][]int{}, map[int][]int{}}
-		for _, pid := range numberedEntries("/proc") {
+		for _, pid := range AllProcesses() {
 			var limit unix.Rlimit
 			if unix.Prlimit(pid, markLimit, nil, &limit) != nil {
 				continue // it is gone, or not ours to signal
@@ -147,10 +150,11 @@ func (p *processes) removeGroups() error {
 // arguments. A shell passes no signal on, and dies of one that it has no trap
 // for, which would end the run at once. So its children get the signal, and the
 // shell only if it has a trap or no child, or has replaced itself by a program.
-func (p *processes) SignalShell(shell int, argv []string, signal unix.Signal) {
+// The children are looked for among candidates.
+func SignalShell(shell int, argv []string, signal unix.Signal, candidates func() []int) {
 	var targets []int
 	if read(procFolder(shell), "cmdline") == strings.Join(argv, "\x00")+"\x00" {
-		targets = slices.DeleteFunc(p.Members(), func(pid int) bool {
+		targets = slices.DeleteFunc(candidates(), func(pid int) bool {
 			return numberField(read(procFolder(pid), "status"), "PPid:") != int64(shell) || !alive(pid)
 		})
 	}

@@ -25,6 +25,9 @@ type Program struct {
 	Env     []string
 	Dir     string
 	Account Account
+	// LockMemory lifts the limit on locked memory, which RDMA needs. What is locked
+	// still counts toward the group's memory.
+	LockMemory bool
 }
 
 // ExecError is a failure to fork, or of the child before it became the program.
@@ -55,6 +58,9 @@ func (g *Group) Start(program *Program, files []uintptr) (pid int, err error) {
 	if !g.tree.Enforces(Freezer) {
 		defer wearMark(g.mark)()
 	}
+	if program.LockMemory {
+		defer liftLockLimit()()
+	}
 	err = onSpareThread(func() error {
 		defer g.leaveV1()
 		if err := errors.Join(g.enterV1(), g.pinThread(), withholdCapabilities(program.Account)); err != nil {
@@ -80,6 +86,19 @@ func wearMark(mark uint64) (takeOff func()) {
 		return func() {}
 	}
 	return func() { _ = unix.Setrlimit(markLimit, &limit) }
+}
+
+// liftLockLimit raises this process's limit on locked memory, for a child to inherit.
+// Without CAP_SYS_RESOURCE, it goes only as far as the hard limit.
+func liftLockLimit() (restore func()) {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_MEMLOCK, &limit) != nil {
+		return func() {}
+	}
+	if unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}) != nil {
+		_ = unix.Setrlimit(unix.RLIMIT_MEMLOCK, &unix.Rlimit{Cur: limit.Max, Max: limit.Max})
+	}
+	return func() { _ = unix.Setrlimit(unix.RLIMIT_MEMLOCK, &limit) }
 }
 
 // thisThread, as a thread's id, also spares the kernel a machine-wide lock.

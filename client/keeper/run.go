@@ -121,7 +121,7 @@ func (k *keeper) stop(stop agent.Stop) {
 		r.blame(stop.Reason, stop.Message)
 		r.killAt = Uptime().Add(r.process.Grace)
 		if r.process.Shell {
-			r.group.SignalShell(r.pid, r.process.Program.Argv, r.process.Signal)
+			isolate.SignalShell(r.pid, r.process.Program.Argv, r.process.Signal, r.group.Members)
 		} else {
 			_ = unix.Kill(r.pid, r.process.Signal) // it is our child, and not yet reaped
 		}

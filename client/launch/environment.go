@@ -6,7 +6,6 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/muster/muster/client/agent"
 	"github.com/muster/muster/structs"
@@ -16,9 +15,9 @@ const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bi
 
 type variables map[string]string
 
-var reference = regexp.MustCompile(`\$\{MUSTER_\w+\}`)
+var reference = regexp.MustCompile(`\$\{\w+\}`)
 
-// fill replaces each ${MUSTER_…} that v has.
+// fill replaces each ${name} that v has.
 func (v variables) fill(text string) string {
 	return reference.ReplaceAllStringFunc(text, func(match string) string {
 		if value, known := v[match[2:len(match)-1]]; known {
@@ -48,14 +47,28 @@ func (n *Node) musterVariables(launch *agent.Launch, scratch string) variables {
 		"MUSTER_SCRATCH": scratch,
 	}
 	for i, name := range task.PortNames() {
-		own["MUSTER_PORT_"+strings.ToUpper(name)] = strconv.Itoa(launch.Grant.Ports[i])
+		own["MUSTER_PORT_"+variableName(name)] = strconv.Itoa(launch.Grant.Ports[i])
 	}
+	maps.Copy(own, task.Grid.At(launch.Index))
 	return own
+}
+
+// commandLine fills in a task's command. A shell finds a grid's values among its
+// variables, where they cannot be taken for code.
+func commandLine(task *structs.TaskSpec, own variables) (argv []string) {
+	if task.Command.Shell != "" {
+		own = maps.Clone(own)
+		maps.DeleteFunc(own, func(name, _ string) bool { return task.Grid[name] != nil })
+	}
+	for _, arg := range task.Command.Argv() {
+		argv = append(argv, own.fill(arg))
+	}
+	return argv
 }
 
 // environment builds a task's variables from nothing: first the defaults, then
 // the user's, then those that the user cannot change.
-func (n *Node) environment(launch *agent.Launch, user *account, own variables, filtered bool) (env variables, notices []string) {
+func (n *Node) environment(launch *agent.Launch, user *account, own variables, wired *wiring, filtered bool) (env variables, notices []string) {
 	stated := variables{}
 	for _, from := range []map[string]string{launch.Job.Spec.Env, launch.TaskSpec().Env} {
 		for name, value := range from {
@@ -68,12 +81,14 @@ func (n *Node) environment(launch *agent.Launch, user *account, own variables, f
 	}
 	// The other libraries follow OMP_NUM_THREADS when they have no word of their own.
 	if _, chosen := stated["OMP_NUM_THREADS"]; !chosen {
-		threads := fmt.Sprint(int64((launch.Grant.CPUAmount() + structs.WholeCPU - 1) / structs.WholeCPU))
+		cpus := int((launch.Grant.CPUAmount() + structs.WholeCPU - 1) / structs.WholeCPU)
+		threads := strconv.Itoa(max(1, cpus/max(1, wired.processes)))
 		for _, name := range []string{"OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMEXPR_MAX_THREADS"} {
 			env[name] = threads
 		}
 	}
 	maps.Copy(env, openCLVariables(&launch.Grant))
+	maps.Copy(env, wired.defaults)
 	maps.Copy(env, stated)
 	maps.Copy(env, own)
 

@@ -25,6 +25,8 @@ type Node struct {
 	Machine *nodeenv.Machine
 	Folders *Folders
 	Logs    *logs.Store
+	// Address is the IP that ranks reach it on, and Interface the one that has it.
+	Address, Interface string
 
 	accounts accounts
 }
@@ -54,17 +56,18 @@ func (n *Node) Describe(launch *agent.Launch, filtered bool) (*keeper.Process, e
 		return nil, fmt.Errorf("making its scratch folder: %w", err)
 	}
 	own := n.musterVariables(launch, scratch)
-	env, notices := n.environment(launch, user, own, filtered)
+	env, wired, notices, err := n.prepare(launch, user, own, filtered)
+	if err != nil {
+		return nil, err
+	}
 	process := &keeper.Process{
 		Key: launch.Key(), Grant: launch.Grant, Limits: n.limits(&launch.Grant),
 		Log: n.Logs.Log(launch.Epoch, launch.ID), Notices: notices,
 		Signal: unix.SignalNum("SIG" + string(task.Signal)), Shell: task.Command.Shell != "", Grace: *task.Grace,
 	}
 	program := &process.Program
-	program.Account = user.Account
-	for _, arg := range task.Command.Argv() {
-		program.Argv = append(program.Argv, own.fill(arg))
-	}
+	program.Account, program.Argv = user.Account, commandLine(task, own)
+	program.LockMemory = launch.Job.Spec.IsMember(launch.Task) || len(launch.Grant.GPUs) > 0
 
 	locate := func() (err error) {
 		if program.Dir == "" {
@@ -88,7 +91,29 @@ func (n *Node) Describe(launch *agent.Launch, filtered bool) (*keeper.Process, e
 	}
 	env["PWD"] = program.Dir
 	program.Env = env.list()
-	return process, nil
+	if len(wired.ranks) > 0 {
+		err = superviseRanks(process, wired.ranks)
+	}
+	return process, err
+}
+
+// prepare adds to own what a task shares with the rest of its job, and returns all of
+// its variables.
+func (n *Node) prepare(launch *agent.Launch, user *account, own variables, filtered bool) (env variables, wired wiring, notices []string, err error) {
+	if notices, err = n.addOutput(own, launch, user); err == nil {
+		err = own.addPeers(launch, user, own["MUSTER_SCRATCH"])
+	}
+	if err == nil {
+		wired, err = n.wire(launch)
+	}
+	if err != nil {
+		return nil, wired, nil, err
+	}
+	env, overruled := n.environment(launch, user, own, &wired, filtered)
+	if venv := launch.TaskSpec().Venv; venv != "" {
+		err = n.activate(env, own.fill(venv), launch.Job.Spec.SubmitDir, user)
+	}
+	return env, wired, append(notices, overruled...), err
 }
 
 func (n *Node) limits(grant *structs.Grant) isolate.Limits {

@@ -43,7 +43,7 @@ still there, and still running, when it is started again.`,
 
 func runDev(ctx context.Context, config local.Config, logger *slog.Logger) (err error) {
 	defer raiseHeapFloor()()
-	config.Logger = logger
+	config.Logger, config.Storage = logger, localStorage(logger)
 	if config.DataDir, err = dataDirOr(config.DataDir, "dev"); err != nil {
 		return err
 	}

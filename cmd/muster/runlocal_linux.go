@@ -29,7 +29,7 @@ func runLocal(cmd *cobra.Command, spec *structs.JobSpec, openCLCPU bool) error {
 
 	console := newConsole(cmd)
 	logger := slog.New(slog.NewTextHandler(console.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
-	cluster, err := local.Start(cmd.Context(), local.Config{Ephemeral: true, OpenCLCPU: openCLCPU, Logger: logger})
+	cluster, err := local.Start(cmd.Context(), local.Config{Ephemeral: true, OpenCLCPU: openCLCPU, Storage: localStorage(logger), Logger: logger})
 	if err != nil {
 		return err
 	}

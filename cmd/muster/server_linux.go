@@ -52,6 +52,7 @@ the data directory belongs to a cluster.`,
 	flags.StringVar(&f.join, "join", "", "join a cluster with the token in this `file`")
 	flags.Var(flagOf(&f.founding.NodeLease, "duration"), "node-lease", "with --init: how long a node runs batch tasks without hearing from a leader")
 	flags.BoolVar(&f.founding.AllowSimulated, "allow-simulated", false, "with --init: accept simulated nodes")
+	flags.StringVar(&f.founding.Storage, "storage", "", "with --init: a `dir` that all nodes share, for each job's MUSTER_OUTPUT")
 	addConfigFlag(cmd)
 	return cmd
 }
@@ -60,7 +61,7 @@ func (f *serverFlags) check(cmd *cobra.Command) error {
 	if f.init && f.join != "" {
 		return errors.New("--init makes a new cluster and --join joins one: give only one of them")
 	}
-	for _, name := range []string{"node-lease", "allow-simulated"} {
+	for _, name := range []string{"node-lease", "allow-simulated", "storage"} {
 		if !f.init && cmd.Flags().Changed(name) {
 			return fmt.Errorf("--%s is a setting of the whole cluster, and goes with --init", name)
 		}

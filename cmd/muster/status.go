@@ -119,6 +119,7 @@ func (s *jobStatus) print(w io.Writer, all bool) {
 		fields.Add("Ran for", render.Elapsed(s.Started, s.Finished))
 	}
 	fields.Add("Time limit", render.Stated(s.Spec.TimeLimit))
+	fields.Add("Output", s.Output)
 	fields.Print(w)
 	fmt.Fprintln(w)
 	printTasks(w, s.Spec)

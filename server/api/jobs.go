@@ -92,6 +92,7 @@ func getJob(x *exchange) error {
 
 func (x *exchange) replyJob(job *structs.Job) error {
 	shown := query.NewJob(job)
+	shown.Output = x.State.Cluster().Output(job)
 	shown.Waiting, shown.Spec = scheduler.Explain(x.State, job, structs.Now()), job.Spec
 	return x.reply(http.StatusOK, shown)
 }

@@ -41,6 +41,8 @@ type Job struct {
 	// its defaults filled in. Lists leave both out.
 	Waiting string           `json:"waiting,omitempty"`
 	Spec    *structs.JobSpec `json:"spec,omitempty"`
+	// Output is the folder that its tasks know as MUSTER_OUTPUT. Lists leave it out.
+	Output string `json:"output,omitempty"`
 }
 
 // Counts says how many of a job's instances are in each state.

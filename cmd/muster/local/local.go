@@ -29,6 +29,7 @@ type Config struct {
 	Servers   int    // by default, one
 	Simulate  string // the path of a file of nodes, to have in place of this machine
 	OpenCLCPU bool
+	Storage   string // for jobs' output; by default there is none
 	// Ephemeral keeps the state in one server's memory, and ends the tasks with the
 	// process.
 	Ephemeral bool

@@ -22,7 +22,7 @@ func (c *Cluster) startFounder(ctx context.Context) error {
 	}
 	config := server.Config{
 		Name: "s1", Listen: c.config.Listen, DataDir: c.config.DataDir, Logger: c.config.Logger,
-		Init: &server.Founding{Admin: Caller(), NodeLease: structs.DefaultNodeLease, AllowSimulated: true},
+		Init: &server.Founding{Admin: Caller(), NodeLease: structs.DefaultNodeLease, AllowSimulated: true, Storage: c.config.Storage},
 	}
 	if c.config.Ephemeral {
 		config.DataDir, config.Listen = "", cmp.Or(config.Listen, "127.0.0.1:0")
