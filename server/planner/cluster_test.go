@@ -2,6 +2,7 @@ package planner_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -27,12 +28,13 @@ type cluster struct {
 	now       structs.Time
 	wakeAt    structs.Time
 	refused   int
+	observe   func(*fsm.Changes)
 	rack      string // of the nodes added from now on
 }
 
 func newCluster(t failer, workers int) *cluster {
-	c := &cluster{failer: t, machine: fsm.New(), now: structs.Time(structs.Day), scheduler: scheduler.New(workers, planner.InParallel)}
-	c.planner = planner.New(c.state(), c.scheduler)
+	c := &cluster{failer: t, machine: fsm.New(), now: structs.Time(structs.Day)}
+	c.failOver(workers)
 	c.do(&fsm.Init{
 		Cluster: structs.Cluster{Epoch: 1, NodeLease: structs.Minute},
 		Admin:   fsm.AddUser{User: structs.User{Name: "alice", Account: "alice", Admin: true}},
@@ -42,15 +44,44 @@ func newCluster(t failer, workers int) *cluster {
 
 func (c *cluster) state() *fsm.State { return c.machine.Snapshot() }
 
-func (c *cluster) do(op fsm.Op) fsm.Result {
-	c.Helper()
+func (c *cluster) apply(op fsm.Op) fsm.Result {
 	results, changes := c.machine.Apply(c.state().Index()+1, fsm.Command{Time: c.now, Op: op})
-	if results[0].Err != nil {
-		c.Fatalf("%T: %v", op, results[0].Err)
-	}
 	c.refused += len(changes.Refused)
 	c.planner.Observe(c.state(), []*fsm.Changes{changes})
+	if c.observe != nil {
+		c.observe(changes)
+	}
 	return results[0]
+}
+
+func (c *cluster) do(op fsm.Op) fsm.Result {
+	c.Helper()
+	result := c.apply(op)
+	if result.Err != nil {
+		c.Fatalf("%T: %v", op, result.Err)
+	}
+	return result
+}
+
+// failOver starts a planner that has only the state to go by.
+func (c *cluster) failOver(workers int) {
+	c.scheduler = scheduler.New(workers, planner.InParallel)
+	c.planner = planner.New(c.state(), c.scheduler)
+}
+
+func (c *cluster) addUser(name string) {
+	if c.state().User(name) == nil {
+		c.do(&fsm.AddUser{User: structs.User{Name: name, Account: name}})
+	}
+}
+
+// pass lets time pass, and plans whenever the planner asks to.
+func (c *cluster) pass(d structs.Duration) {
+	end := c.now.Add(d)
+	for c.plan(); c.wakeAt != 0 && c.wakeAt <= end; c.plan() {
+		c.now = max(c.wakeAt, c.now+1)
+	}
+	c.now = end
 }
 
 // plan commits what the planner proposes, until it proposes nothing.
@@ -111,8 +142,30 @@ func (c *cluster) submit(job structs.JobSpec, tasks ...structs.TaskSpec) structs
 // end ends a job's live allocations.
 func (c *cluster) end(job structs.JobID, reason structs.Reason, code int) {
 	for alloc := range c.state().Allocations(job) {
-		status := structs.AllocStatus{ID: alloc.ID, Outcome: structs.NewOutcome(reason, &code, "", c.now)}
-		c.do(&fsm.Report{Node: alloc.Node, Statuses: []structs.AllocStatus{status}})
+		c.endOne(alloc, reason, code)
+	}
+}
+
+func (c *cluster) endOne(alloc *structs.Allocation, reason structs.Reason, code int) {
+	status := structs.AllocStatus{ID: alloc.ID, Outcome: structs.NewOutcome(reason, &code, "", c.now)}
+	c.do(&fsm.Report{Node: alloc.Node, Statuses: []structs.AllocStatus{status}})
+}
+
+// live lists every allocation that holds resources.
+func (c *cluster) live() (allocs []*structs.Allocation) {
+	state := c.state()
+	for ledger := range state.Ledgers(0) {
+		allocs = slices.AppendSeq(allocs, state.Live(ledger.Node.ID))
+	}
+	return allocs
+}
+
+// reap ends the allocations that were asked to stop.
+func (c *cluster) reap() {
+	for _, alloc := range c.live() {
+		if alloc.Stop != structs.NoReason {
+			c.endOne(alloc, alloc.Stop, 143)
+		}
 	}
 }
 
