@@ -50,23 +50,29 @@ func (op *Evict) apply(m *Machine) Result {
 	if !op.Reason.State().Interrupted() {
 		return refuse(ErrInvalid, "%q is no reason to evict", op.Reason)
 	}
-	for _, id := range op.Allocations {
-		if alloc := m.state.LiveAllocation(op.Node, id); alloc != nil {
-			m.interrupt(alloc, op.Reason)
-		}
+	victims := make([]Victim, len(op.Allocations))
+	for i, id := range op.Allocations {
+		victims[i] = Victim{op.Node, id}
 	}
+	m.interrupt(victims, op.Reason)
 	return Result{}
 }
 
-// interrupt stops an allocation for a reason that is not its job's. If its gang cannot
-// go on without it, the rest are stopped too, so that they can save their work together.
-func (m *Machine) interrupt(alloc *structs.Allocation, reason structs.Reason) {
-	if alloc = m.state.LiveAllocation(alloc.Node, alloc.ID); alloc.State == structs.AllocStopping {
-		return
+// interrupt stops live allocations for a reason that is not their jobs'. If a gang cannot go on
+// without them, the rest of it is stopped too, so that all can save their work together.
+func (m *Machine) interrupt(victims []Victim, reason structs.Reason) {
+	var members []*structs.Allocation
+	for _, victim := range victims {
+		if alloc := m.state.LiveAllocation(victim.Node, victim.ID); alloc != nil && alloc.State != structs.AllocStopping {
+			m.stop(alloc, reason)
+			m.editLedger(alloc.Node) // so that the planner hears of it
+			if m.editJob(alloc.Job).Spec.IsMember(alloc.Task) {
+				members = append(members, alloc)
+			}
+		}
 	}
-	m.stop(alloc, reason)
-	if job := m.editJob(alloc.Job); job.Spec.IsMember(alloc.Task) {
-		m.loseMember(job, alloc, structs.NewOutcome(reason, nil, "", m.now))
+	for _, alloc := range members {
+		m.loseMember(m.editJob(alloc.Job), alloc, structs.NewOutcome(reason, nil, "", m.now))
 	}
 }
 

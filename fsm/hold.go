@@ -50,12 +50,7 @@ func (m *Machine) preempt(p *Preemption) {
 		return
 	}
 	m.state.holds.put(attemptKey(p.First(), 0), new(p.Hold))
-	for _, victim := range p.Victims {
-		if alloc := m.state.LiveAllocation(victim.Node, victim.ID); alloc != nil {
-			m.editLedger(victim.Node)
-			m.interrupt(alloc, structs.ReasonPreempted)
-		}
-	}
+	m.interrupt(p.Victims, structs.ReasonPreempted)
 }
 
 // dropHold drops the hold that an instance names, if there is one.

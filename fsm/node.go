@@ -113,11 +113,13 @@ func (m *Machine) recordFault(id structs.NodeID, fault structs.GPUFault) {
 			return refuse(ErrConflict, "the fault is no news")
 		}
 		node.Faults = append(slices.Clone(node.Faults), fault)
-		for _, alloc := range slices.Collect(m.state.Live(id)) {
+		var victims []Victim
+		for alloc := range m.state.Live(id) {
 			if alloc.Grant.HasGPU(fault.GPU) {
-				m.interrupt(alloc, structs.ReasonGPUFault)
+				victims = append(victims, Victim{id, alloc.ID})
 			}
 		}
+		m.interrupt(victims, structs.ReasonGPUFault)
 		return Result{}
 	})
 }

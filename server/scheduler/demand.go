@@ -60,7 +60,7 @@ func (q *queue) take(s *Scheduler, limit int) (runs []*run) {
 		case headroom == 0 && len(runs) > 0, b.shape.asleep && !*account.Queue.Backfill && len(runs) > 0:
 			return runs // decide on what is really held, once this round is over
 		case headroom == 0:
-			if !*account.Queue.Backfill || s.now.Sub(w.since) >= *account.Queue.ReserveAfter {
+			if !*account.Queue.Backfill || w.overdueAt() <= s.now {
 				binding.Claim(b.shape.need)
 			}
 			q.parkAtLimit(b)

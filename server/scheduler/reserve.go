@@ -8,8 +8,8 @@ import (
 	"github.com/muster/muster/structs"
 )
 
-// maxReservations bounds how much of a cluster can stand idle for jobs that wait. Each
-// queue has at most one.
+// maxReservations bounds how much of a cluster can stand idle for jobs that wait. No two are
+// for the same kind of node, since a reservation goes before any fair share.
 const maxReservations = 8
 
 // Reservation is capacity that is set aside for an instance, or a gang, that has waited.
@@ -33,63 +33,74 @@ func (s *Scheduler) reservations() []*claim {
 	return slices.DeleteFunc(slices.Clone(s.claims.all), func(c *claim) bool { return c.hold })
 }
 
-// reserve sets capacity aside for the head of each queue that has waited long enough, so that
-// smaller jobs cannot take every slot that frees.
+// reserve sets capacity aside for the first demand in turn that has waited long enough, so
+// that smaller jobs cannot take every slot that frees.
 func (s *Scheduler) reserve() {
 	if !s.reserving.begin(s.now) || len(s.queue.asleep) == 0 {
 		return
 	}
 	standing := s.reservations()
-	rival := func(b *bucket) int {
-		return slices.IndexFunc(standing, func(c *claim) bool { return c.account.Parent == b.account.Parent })
-	}
-	var soonest structs.Time
-	s.reserving.looked(len(s.queue.asleep))
-	heads := s.queue.stuck(func(b *bucket) bool {
-		if i := rival(b); !b.shape.asleep || !*b.account.Queue.Backfill || i >= 0 && !b.outranks(standing[i]) {
-			return false
-		}
-		first, _ := b.tasks.Min()
-		due := first.since.Add(*b.account.Queue.ReserveAfter)
-		if due > s.now {
-			soonest = structs.Earliest(soonest, due)
-		}
-		return due <= s.now
-	})
-	failures := 0
-	for _, b := range heads {
-		i := rival(b)
-		if headroom, _ := b.account.Headroom(b.shape.need); headroom == 0 || i >= 0 && !b.outranks(standing[i]) ||
-			i < 0 && len(standing) == maxReservations || b.tasks.Len() == 0 || !s.couldEverFit(b.shape) {
+	pool := s.unwantedNodes(standing)
+	for _, b := range s.overdue(func(b *bucket) bool { return len(pool) > 0 || slices.ContainsFunc(standing, b.outranks) }) {
+		if headroom, _ := b.account.Headroom(b.shape.need); headroom == 0 || b.tasks.Len() == 0 || !s.couldEverFit(b.shape) {
 			continue
+		}
+		rivals := slices.DeleteFunc(slices.Clone(standing), func(c *claim) bool {
+			return !b.outranks(c) || !b.shape.wants(s.view.Ledger(c.members[0].Node).Node)
+		})
+		nodes := pool
+		if len(rivals) > 0 {
+			nodes = s.unwantedNodes(slices.DeleteFunc(slices.Clone(standing), func(c *claim) bool { return slices.Contains(rivals, c) }))
 		}
 		first, _ := b.tasks.Min()
 		c := &claim{request: first.head().request()}
-		if i >= 0 {
-			s.dropClaim(standing[i])
-			s.requeue(standing[i])
+		if !s.findSoonest(c, nodes) {
+			continue
 		}
-		if s.findSoonest(c, s.unclaimedNodes()) {
-			s.queue.withdraw(c.id(), c.first.Index)
-			s.settleReservation(c)
-		} else if failures++; failures == maxReservations {
-			break
+		s.queue.withdraw(c.id(), c.first.Index)
+		for _, rival := range rivals {
+			s.dropClaim(rival)
+			s.requeue(rival)
 		}
+		s.settleReservation(c)
 		standing = s.reservations()
+		pool = s.unwantedNodes(standing)
 	}
-	if soonest != 0 {
-		s.reserving.want(soonest)
-	}
+}
+
+// overdue lists, in turn, the sleeping buckets that keep accepts and whose first task has
+// waited for its queue's reserve_after. It sees to another look when the next will have.
+func (s *Scheduler) overdue(keep func(*bucket) bool) []*bucket {
+	s.reserving.looked(len(s.queue.asleep))
+	return s.queue.stuck(func(b *bucket) bool {
+		if !b.shape.asleep || !*b.account.Queue.Backfill || !keep(b) {
+			return false
+		}
+		first, _ := b.tasks.Min()
+		if due := first.overdueAt(); due > s.now {
+			s.reserving.want(due)
+			return false
+		}
+		return true
+	})
 }
 
 // outranks reports whether a bucket's first task goes before a claim by priority.
 func (b *bucket) outranks(c *claim) bool {
-	return b.tasks.Len() > 0 && b.demand().Priority > c.priority && (b.account == c.account || b.account.Queue.Order == structs.OrderFIFO)
+	sameOrder := b.account == c.account || b.account.Parent == c.account.Parent && b.account.Queue.Order == structs.OrderFIFO
+	return sameOrder && b.tasks.Len() > 0 && b.demand().Priority > c.priority
 }
 
-func (s *Scheduler) unclaimedNodes() (ids []structs.NodeID) {
+// unwantedNodes lists the nodes that another reservation may be made on, beside some that
+// stand: those with no hold, and of no use to any of them.
+func (s *Scheduler) unwantedNodes(standing []*claim) (ids []structs.NodeID) {
+	if len(standing) == maxReservations {
+		return nil
+	}
+	s.reserving.looked(len(s.nodes.entries) * len(standing))
 	for _, e := range s.nodes.entries {
-		if e.ledger != nil && len(s.claims.byNode[e.id]) == 0 {
+		if e.ledger != nil && !slices.ContainsFunc(s.claims.byNode[e.id], func(c *claim) bool { return c.hold || slices.Contains(standing, c) }) &&
+			!slices.ContainsFunc(standing, func(c *claim) bool { return c.shape.wants(e.ledger.Node) }) {
 			ids = append(ids, e.id)
 		}
 	}
@@ -186,6 +197,7 @@ func (s *Scheduler) findSoonest(c *claim, ids []structs.NodeID) bool {
 		if !e.ledger.Node.Open() || !slices.ContainsFunc(parts, func(p part) bool { return p.classes[e.class] }) {
 			continue
 		}
+		e = newEntry(e.class, s.ledger(id))
 		put(e)
 		for alloc := range s.view.Live(id) {
 			exits = append(exits, exit{alloc, s.exitOf(alloc), e.ledger.Allocations})

@@ -146,21 +146,33 @@ func (s *Scheduler) WakeAt() structs.Time {
 	if s.queue == nil || s.queue.accounts.Busy() {
 		return max(s.now, 1)
 	}
+	if len(s.changed) > 0 {
+		return s.now.Add(structs.Millisecond)
+	}
 	return structs.Earliest(s.reserving.due, s.preempting.due)
 }
+
+// maxPasses keeps one plan from taking long. What is left waits for the next.
+const maxPasses = 4
 
 // Schedule follows a Sync with a plan of about limit placements, or nil if there is nothing
 // to do.
 func (s *Scheduler) Schedule(limit int) *fsm.Plan {
 	s.plan, limit = &fsm.Plan{}, s.stats.Placed+limit
 	s.startClaimants()
+	s.queue.wake(s.changed)
+	s.changed = nil
 	s.reserve()
-	for more := true; more; more = len(s.changed) > 0 {
+	// A claim that moves frees what it had fenced, which calls for another pass.
+	for range maxPasses {
 		s.queue.wake(s.changed)
 		s.changed = nil
 		if s.placeInTurn(limit); s.stats.Placed < limit {
 			s.preempt()
 			s.backfill()
+		}
+		if len(s.changed) == 0 {
+			break
 		}
 	}
 	plan := s.plan
@@ -188,11 +200,12 @@ func (s *Scheduler) placeInTurn(limit int) {
 			if placed := s.apply(r); placed < len(r.demands) {
 				r.demands = r.demands[placed:]
 				s.queue.giveBack(runs[i:])
-				s.reserving.want(s.now)
+				s.reserving.want(r.demands[0].from.overdueAt())
 				size = firstRound
 				break
 			}
 		}
 		s.queue.endRound()
+		s.reserve() // before those behind it take what it needs
 	}
 }

@@ -87,6 +87,17 @@ func (sh *shape) fussiness() (n int) {
 	return n
 }
 
+// wants reports whether a node is of the kind that a shape, or its hardest part, runs on.
+func (sh *shape) wants(node *structs.Node) bool {
+	if sh.parts != nil {
+		return sh.parts[0].wants(node)
+	}
+	if len(sh.Require)+len(sh.GPUModels) == 0 && sh.GPUMemory == 0 {
+		return len(node.Hardware.GPUs) >= sh.GPUs.Devices() && (node.Owner == "" || node.Owner == sh.Account)
+	}
+	return sh.Match(node).Refusal == fit.Fits
+}
+
 // mayFit reports whether some changed nodes make a sleeping shape worth a search.
 func (sh *shape) mayFit(changed []*structs.Ledger) bool {
 	// Beyond this many nodes, asking the index is quicker than asking each.

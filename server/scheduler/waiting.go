@@ -31,6 +31,9 @@ func (w *waiting) id() taskID { return taskID{w.Job, w.Task} }
 
 func (w *waiting) pending() bool { return len(w.fresh)+len(w.again) > 0 }
 
+// overdueAt is when it has waited long enough to have something set aside for it.
+func (w *waiting) overdueAt() structs.Time { return w.since.Add(*w.bucket.account.Queue.ReserveAfter) }
+
 // allowed says how many of n instances there is room for.
 func (w *waiting) allowed(n int) int {
 	if w.room != nil {
