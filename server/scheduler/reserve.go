@@ -194,7 +194,7 @@ func (s *Scheduler) findSoonest(c *claim, ids []structs.NodeID) bool {
 	var exits []exit
 	for _, id := range ids {
 		e := s.nodes.entries[id]
-		if !e.ledger.Node.Open() || !slices.ContainsFunc(parts, func(p part) bool { return p.classes[e.class] }) {
+		if !e.ledger.Node.Open() || !slices.ContainsFunc(parts, func(p part) bool { return p.classes[e.class] && p.wants(e.ledger.Node) }) {
 			continue
 		}
 		e = newEntry(e.class, s.ledger(id))

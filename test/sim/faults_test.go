@@ -13,7 +13,7 @@ type mishap func(w *world, n *node)
 // Restarts are promised to cost nothing, if they come one at a time.
 var restarts = []mishap{electLeader, loseQuorum, restartAgent}
 
-var faults = []mishap{electLeader, loseQuorum, restartAgent, killAgent, reboot, partition, drain, failGPU, shrink}
+var faults = []mishap{electLeader, loseQuorum, restartAgent, killAgent, reboot, partition, drain, failGPU, shrink, changeQueues}
 
 // victim is most often a node with something to lose.
 func (w *world) victim() *node {
@@ -94,6 +94,11 @@ func shrink(w *world, n *node) {
 	numa := append([]structs.NUMANode(nil), n.profile.Hardware.NUMA...)
 	numa[0].Memory /= 2
 	n.profile.Hardware.NUMA = numa
+}
+
+func changeQueues(w *world, _ *node) {
+	w.tell("the queues change")
+	w.request(fsm.Command{Op: &fsm.ApplyQueues{Queues: w.randomQueues()}}, nil)
 }
 
 func resume(w *world, n *node) {

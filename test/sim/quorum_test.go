@@ -28,6 +28,7 @@ func newQuorum(w *world) *quorum {
 		Cluster: structs.Cluster{Epoch: 1, NodeLease: lease, AllowSimulated: true},
 		Admin:   fsm.AddUser{User: structs.User{Name: user, Account: user, Admin: true}},
 	}})
+	q.commit(fsm.Command{Op: &fsm.ApplyQueues{Queues: w.randomQueues()}})
 	q.elect(0)
 	return q
 }

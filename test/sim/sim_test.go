@@ -65,7 +65,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	for _, reason := range []structs.Reason{
 		structs.ReasonExit, structs.ReasonTimeLimit, structs.ReasonCancelled,
 		structs.ReasonDrained, structs.ReasonGPUFault, structs.ReasonNodeLost,
-		structs.ReasonPeerFailed, structs.ReasonJobEnded,
+		structs.ReasonPeerFailed, structs.ReasonJobEnded, structs.ReasonPreempted,
 	} {
 		if *onlySeed == 0 && reasons[reason] == 0 {
 			t.Errorf("no allocation ended as %v, so the simulation does not test that", reason)

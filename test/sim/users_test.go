@@ -17,6 +17,19 @@ type users struct {
 	acknowledged map[string]structs.JobID // by name
 }
 
+// randomQueues always has the queues a and b, with limits that any job is within.
+func (w *world) randomQueues() (queues []structs.QueueSpec) {
+	for _, name := range []string{"a", "b"} {
+		queues = append(queues, structs.QueueSpec{
+			Name: name, Guarantee: structs.Amounts{GPUs: pick(w, 0, 2*structs.WholeGPU)},
+			Limit: structs.Quota{CPUs: pick(w, nil, new(40*structs.WholeCPU))},
+			Order: pick(w, structs.OrderFair, structs.OrderFIFO), Backfill: new(!w.chance(4)), Preempt: new(w.chance(2)),
+			ReserveAfter: new(2 * structs.Second),
+		})
+	}
+	return queues
+}
+
 func (w *world) randomTask(name string) structs.TaskSpec {
 	task := structs.TaskSpec{
 		Name:    name,
@@ -45,7 +58,7 @@ func (w *world) randomTask(name string) structs.TaskSpec {
 func (w *world) submit() {
 	w.users.submitted++
 	spec := &structs.JobSpec{
-		Name: fmt.Sprint("job", w.users.submitted), Priority: new(pick(w, 10, 50, 50, 90)),
+		Name: fmt.Sprint("job", w.users.submitted), Queue: pick(w, "a", "b"), Priority: new(pick(w, 10, 50, 50, 90)),
 		Retries: pick(w, 0, 0, 2), Requeue: new(!w.chance(5)), TimeLimit: pick(w, 0, 0, 5*structs.Second),
 	}
 	for i := range pick(w, 1, 1, 2) {
