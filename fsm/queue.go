@@ -103,9 +103,7 @@ func countJob(tenant *structs.Tenant, job *structs.Job, n int) {
 // Use yields the daily totals of allocations that have ended, from a day on. They outlive
 // their jobs.
 func (s *State) Use(from structs.DayNumber) iter.Seq[*structs.DailyUse] {
-	return func(yield func(*structs.DailyUse) bool) {
-		s.use.tree.Ascend(row[*structs.DailyUse]{key: useKey(from, 0, "")}, func(r row[*structs.DailyUse]) bool { return yield(r.value) })
-	}
+	return s.use.allFrom(key{group: useKey(from, 0, "").group})
 }
 
 func useKey(day structs.DayNumber, tenant structs.TenantID, model string) key {

@@ -41,33 +41,37 @@ func nameGroup(names ...string) uint64 {
 	return hash.Sum64()
 }
 
-type row[V any] struct {
+// row holds any value, so that there is one instance of the B-tree's code. The compiler would
+// build each further one again for every package that imports this one.
+type row struct {
 	key   key
-	value V
+	value any
 }
 
 // table is an ordered map whose copies share all that neither has changed.
-type table[V any] struct{ tree btree.BTreeG[row[V]] }
+type table[V any] struct{ tree btree.BTreeG[row] }
 
 // treeDegree is half the library's default. Each Raft entry copies the path to
 // every row that it writes, and smaller tree nodes make that cheaper.
 const treeDegree = 16
 
+func rowBefore(a, b row) bool {
+	return a.key.group < b.key.group || a.key.group == b.key.group && a.key.member < b.key.member
+}
+
 func newTable[V any]() table[V] {
-	less := func(a, b row[V]) bool {
-		return a.key.group < b.key.group || a.key.group == b.key.group && a.key.member < b.key.member
-	}
-	return table[V]{*btree.NewBTreeGOptions(less, btree.Options{Degree: treeDegree, NoLocks: true})}
+	return table[V]{*btree.NewBTreeGOptions(rowBefore, btree.Options{Degree: treeDegree, NoLocks: true})}
 }
 
 func (t *table[V]) copy() table[V]     { return table[V]{*t.tree.Copy()} }
 func (t *table[V]) len() int           { return t.tree.Len() }
-func (t *table[V]) put(k key, value V) { t.tree.Set(row[V]{k, value}) }
-func (t *table[V]) delete(k key)       { t.tree.Delete(row[V]{key: k}) }
+func (t *table[V]) put(k key, value V) { t.tree.Set(row{k, value}) }
+func (t *table[V]) delete(k key)       { t.tree.Delete(row{key: k}) }
 
 func (t *table[V]) lookup(k key) (V, bool) {
-	found, ok := t.tree.Get(row[V]{key: k})
-	return found.value, ok
+	found, _ := t.tree.Get(row{key: k})
+	value, ok := found.value.(V)
+	return value, ok
 }
 
 // get returns the zero value for a row that is not there.
@@ -77,22 +81,25 @@ func (t *table[V]) get(k key) V {
 }
 
 // all yields every value, in order.
-func (t *table[V]) all() iter.Seq[V] {
+func (t *table[V]) all() iter.Seq[V] { return t.allFrom(key{}) }
+
+// allFrom is all, starting at from.
+func (t *table[V]) allFrom(from key) iter.Seq[V] {
 	return func(yield func(V) bool) {
-		t.tree.Scan(func(r row[V]) bool { return yield(r.value) })
+		t.tree.Ascend(row{key: from}, func(r row) bool { return yield(r.value.(V)) })
 	}
 }
 
 // upFrom yields the values of from's group, in order, starting at from.
 func (t *table[V]) upFrom(from key) iter.Seq[V] {
 	return func(yield func(V) bool) {
-		t.tree.Ascend(row[V]{key: from}, func(r row[V]) bool { return r.key.group == from.group && yield(r.value) })
+		t.tree.Ascend(row{key: from}, func(r row) bool { return r.key.group == from.group && yield(r.value.(V)) })
 	}
 }
 
 // downFrom is upFrom in reverse.
 func (t *table[V]) downFrom(from key) iter.Seq[V] {
 	return func(yield func(V) bool) {
-		t.tree.Descend(row[V]{key: from}, func(r row[V]) bool { return r.key.group == from.group && yield(r.value) })
+		t.tree.Descend(row{key: from}, func(r row) bool { return r.key.group == from.group && yield(r.value.(V)) })
 	}
 }
