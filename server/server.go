@@ -56,6 +56,7 @@ type Server struct {
 	port       *listen.Port
 	node       *consensus.Node
 	dispatcher *dispatch.Dispatcher
+	board      planner.Board
 	api        *api.API
 	http       *http.Server
 
@@ -144,7 +145,7 @@ func (s *Server) serve(self *identity.Server) {
 		Servers: s.node.Addresses,
 		Logger:  s.config.Logger,
 	})
-	s.api = api.New(api.Config{Consensus: s.node, Identity: self, Nodes: s.dispatcher, Logger: s.config.Logger})
+	s.api = api.New(api.Config{Consensus: s.node, Identity: self, Nodes: s.dispatcher, Board: &s.board, Logger: s.config.Logger})
 	s.http = &http.Server{
 		Handler:           s.api,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
@@ -174,7 +175,9 @@ func (s *Server) prepare(ctx context.Context, term *consensus.Term) {
 func (s *Server) lead(ctx context.Context, term *consensus.Term) {
 	var duties sync.WaitGroup
 	duties.Go(func() { s.dispatcher.Lead(ctx, term) })
-	duties.Go(func() { planner.Run(ctx, planner.Config{Feed: s.node.Feed(), Term: term, Logger: s.config.Logger}) })
+	duties.Go(func() {
+		planner.Run(ctx, planner.Config{Feed: s.node.Feed(), Board: &s.board, Term: term, Logger: s.config.Logger})
+	})
 	duties.Wait()
 }
 

@@ -1,12 +1,15 @@
 package main
 
 import (
+	"bytes"
 	"fmt"
+	"io"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/muster/muster/structs"
 	"github.com/muster/muster/structs/jobspec"
 )
 
@@ -16,6 +19,14 @@ func addVarFlag(cmd *cobra.Command, assignments *[]string) {
 
 // readJobFile reads the job file at path, or for "-" on stdin.
 func readJobFile(cmd *cobra.Command, path string, assignments []string) (*jobspec.Job, error) {
+	name, source, err := readSource(cmd, path)
+	if err != nil {
+		return nil, err
+	}
+	return parseJobFile(name, source, assignments)
+}
+
+func parseJobFile(name string, source []byte, assignments []string) (*jobspec.Job, error) {
 	values := map[string]string{}
 	for _, assignment := range assignments {
 		name, value, found := strings.Cut(assignment, "=")
@@ -24,15 +35,25 @@ func readJobFile(cmd *cobra.Command, path string, assignments []string) (*jobspe
 		}
 		values[name] = value
 	}
-	return interruptible(cmd.Context(), func() (*jobspec.Job, error) {
-		if path == "-" {
-			return jobspec.Read("stdin", cmd.InOrStdin(), values)
+	return jobspec.Read(name, bytes.NewReader(source), values)
+}
+
+// readSource reads a file, or for "-" stdin, to just past the limit on job and queue files.
+func readSource(cmd *cobra.Command, path string) (name string, source []byte, err error) {
+	if name = path; path == "-" {
+		name = "stdin"
+	}
+	source, err = interruptible(cmd.Context(), func() ([]byte, error) {
+		from := cmd.InOrStdin()
+		if path != "-" {
+			file, err := os.Open(path)
+			if err != nil {
+				return nil, err
+			}
+			defer file.Close()
+			from = file
 		}
-		file, err := os.Open(path)
-		if err != nil {
-			return nil, err
-		}
-		defer file.Close()
-		return jobspec.Read(path, file, values)
+		return io.ReadAll(io.LimitReader(from, structs.MaxSpecBytes+1))
 	})
+	return name, source, err
 }

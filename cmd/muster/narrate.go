@@ -110,8 +110,16 @@ func (n *narrator) report(ctx context.Context) {
 		}
 		// What holds a job back changes with the cluster, of which its watch says nothing.
 		if job, err := n.client.Job(ctx, sdk.Ref(n.id)); err == nil && job.Waiting != "" && job.Waiting != saidWaiting {
-			n.console.Notify("job %d is waiting: %s", n.id, job.Waiting)
+			n.sayWhy(ctx)
 			saidWaiting = job.Waiting
 		}
+	}
+}
+
+// sayWhy asks for the long answer, which costs the leader far more than the short one.
+func (n *narrator) sayWhy(ctx context.Context) {
+	if why, err := n.client.Why(ctx, sdk.Ref(n.id)); err == nil && why.Cause != "" {
+		n.console.Notify("job %d is waiting: %s", n.id, why.Waiting)
+		n.console.Notify("its start: %s", describeStart(&why))
 	}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/cmd/muster/render"
 	"github.com/muster/muster/structs"
+	"github.com/muster/muster/structs/jobspec"
 )
 
 func init() { register(groupJobs, newValidateCommand) }
@@ -17,10 +18,20 @@ func newValidateCommand() *cobra.Command {
 	var variables []string
 	cmd := &cobra.Command{
 		Use:   "validate FILE",
-		Short: "Check a job file, with no cluster",
+		Short: "Check a job file or a queue file, with no cluster",
 		Args:  arguments("FILE"),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			spec, err := readJobFile(cmd, args[0], variables)
+			name, source, err := readSource(cmd, args[0])
+			if err != nil {
+				return err
+			}
+			if jobspec.IsQueueFile(source) {
+				if len(variables) > 0 {
+					return fmt.Errorf("--var is for job files, and %s is a queue file", name)
+				}
+				return validateQueues(cmd, name, source)
+			}
+			spec, err := parseJobFile(name, source, variables)
 			if err != nil {
 				return err
 			}

@@ -13,6 +13,7 @@ import (
 	"net/http"
 
 	"github.com/muster/muster/server/consensus"
+	"github.com/muster/muster/server/planner"
 	"github.com/muster/muster/server/scheduler"
 	"github.com/muster/muster/structs"
 	"github.com/muster/muster/structs/identity"
@@ -24,6 +25,7 @@ type Config struct {
 	Consensus *consensus.Node
 	Identity  *identity.Server
 	Nodes     Nodes
+	Board     *planner.Board
 	Logger    *slog.Logger
 }
 
@@ -41,6 +43,7 @@ type API struct {
 	feed      *consensus.Feed
 	usage     func(structs.NodeID, structs.AllocID) (structs.Usage, bool)
 	admission scheduler.Admission
+	inquiring chan struct{} // held while a why or a plan is worked out
 	mux       *http.ServeMux
 	toLeader  *http.Transport
 }
@@ -49,7 +52,7 @@ type API struct {
 func New(config Config) *API {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	a := &API{config: config, feed: config.Consensus.Feed(), usage: config.Nodes.Usage, toLeader: newTransport(config.Identity)}
-	a.mux = a.newMux()
+	a.mux, a.inquiring = a.newMux(), make(chan struct{}, 1)
 	return a
 }
 

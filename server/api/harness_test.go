@@ -19,6 +19,7 @@ import (
 	"github.com/muster/muster/server/auth"
 	"github.com/muster/muster/server/consensus"
 	"github.com/muster/muster/server/listen"
+	"github.com/muster/muster/server/planner"
 	"github.com/muster/muster/structs"
 	"github.com/muster/muster/structs/identity"
 	"github.com/muster/muster/structs/view"
@@ -88,7 +89,7 @@ func (c *cluster) addServer(keys *identity.Keys, durable bool) {
 		config.Seeds = []string{c.servers[0].address}
 	}
 	s.node = must(consensus.Open(config))
-	handler := New(Config{Consensus: s.node, Identity: s.self, Nodes: c.nodes, Logger: quiet})
+	handler := New(Config{Consensus: s.node, Identity: s.self, Nodes: c.nodes, Board: &planner.Board{}, Logger: quiet})
 	web := &http.Server{Handler: handler}
 	go func() { _ = web.Serve(config.Port.HTTP) }()
 	// A stopped server keeps its port, so that nothing else can be mistaken for it.

@@ -10,7 +10,6 @@ import (
 
 	"github.com/muster/muster/fsm"
 	"github.com/muster/muster/server/query"
-	"github.com/muster/muster/server/scheduler"
 	"github.com/muster/muster/structs"
 	"github.com/muster/muster/structs/view"
 )
@@ -20,19 +19,27 @@ func submitJob(x *exchange, spec *structs.JobSpec) error {
 	if x.parameters.err != nil {
 		return x.parameters.err
 	}
-	if err := spec.Normalize(); err != nil {
+	notices, unplaceable, err := x.admit(spec)
+	if err != nil {
 		return err
 	}
-	user := x.Caller.User
-	notices, unplaceable := x.api.admission.Admit(x.State, spec, user.Account)
 	if unplaceable && mustFit && !x.repeated() {
 		return problem(http.StatusUnprocessableEntity, "%s", strings.Join(notices, "; "))
 	}
-	result, err := x.propose(&fsm.SubmitJob{User: user.Name, Spec: spec})
+	result, err := x.propose(&fsm.SubmitJob{User: x.Caller.User.Name, Spec: spec})
 	if err != nil {
 		return err
 	}
 	return x.reply(http.StatusCreated, view.Submitted{ID: result.Job, Notices: notices, Unplaceable: unplaceable})
+}
+
+// admit checks and completes a job that is to be submitted, or planned.
+func (x *exchange) admit(spec *structs.JobSpec) (notices []string, unplaceable bool, err error) {
+	if err := spec.Normalize(); err != nil {
+		return nil, false, err
+	}
+	notices, unplaceable = x.api.admission.Admit(x.State, spec, x.Caller.User.Account)
+	return append(notices, x.timeLimitNotice(spec)...), unplaceable, nil
 }
 
 func listJobs(x *exchange) error {
@@ -93,7 +100,7 @@ func getJob(x *exchange) error {
 func (x *exchange) replyJob(job *structs.Job) error {
 	shown := query.NewJob(job)
 	shown.Output = x.State.Cluster().Output(job)
-	shown.Waiting, shown.Spec = scheduler.Explain(x.State, job, structs.Now()), job.Spec
+	shown.Waiting, shown.Spec = x.explain(job), job.Spec
 	return x.reply(http.StatusOK, shown)
 }
 

@@ -57,6 +57,13 @@ var routes = []route{
 	{"GET /v1/jobs/{job}/watch", auth.Users, onLeader, "", watchJob},
 	{"GET /v1/jobs/{job}/logs", auth.Users, onLeader, "task index attempt tail follow offset stream", getLogs},
 
+	{"GET /v1/jobs/{job}/why", auth.Users, onLeader, "", getWhy},
+	{"POST /v1/plan", auth.Users, onLeader, "", withBody(planJob)},
+	{"GET /v1/queues", auth.Users, onLeader, "", listQueues},
+	{"GET /v1/queue-tree", auth.Users, onLeader, "", getQueueTree},
+	{"PUT /v1/queue-tree", auth.Admins, onLeader, "", withBody(putQueueTree)},
+	{"GET /v1/usage", auth.Users, onLeader, "by since until", getUsage},
+
 	{"GET /v1/nodes", auth.Users, onLeader, "limit from", listNodes},
 	{"GET /v1/nodes/{name}", auth.Users, onLeader, "", getNode},
 	{"POST /v1/nodes/{name}/drain", auth.Admins, onLeader, "", withBody(drainNode)},

@@ -8,7 +8,6 @@ import (
 
 	"github.com/muster/muster/fsm"
 	"github.com/muster/muster/server/query"
-	"github.com/muster/muster/server/scheduler"
 	"github.com/muster/muster/structs"
 	"github.com/muster/muster/structs/view"
 )
@@ -119,7 +118,7 @@ func (w *watch) tell(job *structs.Job, changed []*structs.Allocation) (recheck <
 	} else if early > 0 {
 		recheck = time.After(early)
 	} else {
-		waiting, w.explained = scheduler.Explain(w.x.State, job, structs.Now()), time.Now()
+		waiting, w.explained = w.x.explain(job), time.Now()
 	}
 	if job == w.told && waiting == w.waiting && len(changed) == 0 {
 		return recheck, nil

@@ -24,13 +24,13 @@ type transport struct {
 func newTransport(n *Node) *transport {
 	streams := streams{n.config.Port.Raft, n}
 	t := &transport{node: n, NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
-		Stream:                  streams,
-		ServerAddressProvider:   streams,
-		Logger:                  libraryLogger(n.config.Logger),
-		MaxPool:                 3,
+		Stream:                streams,
+		ServerAddressProvider: streams,
+		Logger:                libraryLogger(n.config.Logger),
+		MaxPool:               3,
 		// No pipeline: Raft's can block for ever when its leader steps down in mid-send, and
 		// entries are few and large in any case.
-		MaxRPCsInFlight: 1,
+		MaxRPCsInFlight:         1,
 		Timeout:                 messageTimeout,
 		MsgpackUseNewTimeFormat: true,
 	})}

@@ -181,7 +181,7 @@ func (c *cluster) expect(job structs.JobID, want string) {
 			got = append(got, state.Ledger(alloc.Node).Node.Name)
 		}
 	}
-	if why := scheduler.Explain(state, state.Job(job), c.now); why != "" {
+	if why := c.scheduler.Outlook().Explain(state, state.Job(job), c.now); why != "" {
 		got = append(got, "waits: "+why)
 	}
 	if strings.Join(got, " ") != want {

@@ -54,7 +54,7 @@ func TestConstraintsReachPastTheFirstCandidates(t *testing.T) {
 	spread := c.submit(job{}, task{Count: new(301), PerNode: 1})
 	c.plan()
 	if state := c.state(); state.Job(spread).Tasks[0].Starting != 300 ||
-		scheduler.Explain(state, state.Job(spread), c.now) != "300 nodes have as many of it as per_node allows" {
+		c.scheduler.Outlook().Explain(state, state.Job(spread), c.now) != "300 nodes have as many of it as per_node allows" {
 		t.Errorf("got %+v", state.Job(spread).Tasks[0])
 	}
 }
@@ -201,7 +201,7 @@ func TestWhatFitsIsPlaced(t *testing.T) {
 			c.plan()
 			state := c.state()
 			for job := range state.Jobs(fsm.Newest) {
-				if job.Tasks[0].Waiting() > 0 && scheduler.Explain(state, job, c.now) == "" || c.refused > 0 {
+				if job.Tasks[0].Waiting() > 0 && c.scheduler.Outlook().Explain(state, job, c.now) == "" || c.refused > 0 {
 					t.Fatalf("job %d waits though it fits, or the state refused %d placements", job.ID, c.refused)
 				}
 			}

@@ -18,6 +18,7 @@ type Config struct {
 	Feed    *consensus.Feed
 	Term    *consensus.Term
 	Workers int // by default, one for each processor
+	Board   *Board
 	Logger  *slog.Logger
 }
 
@@ -29,6 +30,8 @@ func Run(ctx context.Context, config Config) {
 	p := New(state, s)
 	defer func() { config.Logger.Debug("planning ends", "totals", s.Stats()) }()
 
+	defer config.Board.posted.Store(nil)
+
 	alarm := time.NewTimer(0)
 	defer alarm.Stop()
 	for {
@@ -37,6 +40,7 @@ func Run(ctx context.Context, config Config) {
 		for _, command := range commands {
 			config.Term.Submit(command, nil)
 		}
+		config.Board.posted.Store(p.Outlook())
 		if alarm.Stop(); wakeAt != 0 {
 			alarm.Reset(wakeAt.Sub(now).Std())
 		}

@@ -52,13 +52,19 @@ func (s *Scheduler) filler(c *claim, b *bucket) *waiting {
 	}
 	shortest, _ := b.shortest.Min()
 	for _, w := range []*waiting{first, shortest} {
-		switch {
-		case w == nil:
-		case c.at == never && *s.view.Job(w.Job).Spec.Requeue, c.at != never && w.lasts != 0 && s.now.Add(w.lasts) <= c.at:
+		if w != nil && c.admits(s.view.Job(w.Job).Spec, w.lasts, s.now) {
 			return w
 		}
 	}
 	return nil
+}
+
+// admits reports whether work of some length may use a reservation's places.
+func (c *claim) admits(spec *structs.JobSpec, lasts structs.Duration, now structs.Time) bool {
+	if c.at == never {
+		return *spec.Requeue
+	}
+	return lasts != 0 && now.Add(lasts) <= c.at
 }
 
 func (s *Scheduler) fill(c *claim, reserved []structs.NodeID, w *waiting) bool {

@@ -97,9 +97,7 @@ func (s *Scheduler) recallHolds() {
 		if hold.Gang {
 			first.Task = wholeGang
 		}
-		sh := newShape(job.Spec, first.Task, job.Account)
-		sh.key = keyOf(job, taskID{job.ID, first.Task})
-		s.addClaim(&claim{request: request{first, sh, s.queue.accountOf(job)}, members: hold.Members, hold: true})
+		s.addClaim(&claim{request: s.requestOf(job, first), members: hold.Members, hold: true})
 	}
 }
 

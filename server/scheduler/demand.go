@@ -62,10 +62,12 @@ func (q *queue) take(s *Scheduler, limit int) (runs []*run) {
 		case headroom == 0:
 			if !*account.Queue.Backfill || w.overdueAt() <= s.now {
 				binding.Claim(b.shape.need)
+				q.stall(binding, w, false)
 			}
 			q.parkAtLimit(b)
 		case b.shape.asleep && !*account.Queue.Backfill && s.couldEverFit(b.shape):
 			account.Parent.Block()
+			q.stall(account.Parent, w, true)
 		case b.shape.asleep:
 			b.park(true)
 		case b.needsTrial():

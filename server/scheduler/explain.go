@@ -3,6 +3,7 @@ package scheduler
 import (
 	"cmp"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 
@@ -10,37 +11,69 @@ import (
 	"github.com/muster/muster/server/lifecycle"
 	"github.com/muster/muster/server/scheduler/fit"
 	"github.com/muster/muster/structs"
+	"github.com/muster/muster/structs/view"
 )
 
-// Explain says why a job's waiting instances have no place, with the same checks
-// that refused them. It is empty if none waits, or if there is room and they are
-// about to be placed.
-func Explain(state *fsm.State, job *structs.Job, now structs.Time) string {
-	if job.Closed() {
-		return ""
-	}
-	if unmet := state.Unmet(job); len(unmet) > 0 {
-		return explainDependencies(state, unmet)
-	}
-	want := lifecycle.Wants(job, now)
-	if job.Gang != nil && job.Gang.Waits() {
-		return explainGang(state, job, want)
-	}
-	var causes []string
-	for i := range job.Tasks {
-		var cause string
-		switch {
-		case job.Tasks[i].Waiting() == 0 || !want.Alone(i):
-		case want.Room <= 0 && !job.Spec.Tasks[i].Helper:
-			return fmt.Sprintf("it runs as many at once as max_parallel allows, %d", job.Spec.MaxParallel)
-		default:
-			cause = cmp.Or(explainBackoff(state, job, i, now), explainNodes(state, job, i))
-		}
-		if cause != "" {
-			causes = append(causes, ofTask(job.Spec, i, cause))
+// Explain says why a job's waiting instances have no place, with the same checks that refused
+// them. It is empty if none waits, or if they could start now. It looks at the nodes, and never
+// at the backlog.
+func (o *Outlook) Explain(state *fsm.State, job *structs.Job, now structs.Time) string {
+	_, obstacles := o.obstacles(state, job, now)
+	return joinObstacles(job, obstacles)
+}
+
+func joinObstacles(job *structs.Job, obstacles []obstacle) string {
+	causes := make([]string, len(obstacles))
+	for i, o := range obstacles {
+		if causes[i] = o.text; o.first.Job != 0 && o.first.Task != wholeGang {
+			causes[i] = ofTask(job.Spec, o.first.Task, o.text)
 		}
 	}
 	return strings.Join(causes, "; ")
+}
+
+// obstacles has one for the job as a whole, or else one for each task that is held back. There
+// is an inquiry if any of them has a shape.
+func (o *Outlook) obstacles(state *fsm.State, job *structs.Job, now structs.Time) (q *inquiry, found []obstacle) {
+	if job.Closed() {
+		return nil, nil
+	}
+	if unmet := state.Unmet(job); len(unmet) > 0 {
+		return nil, []obstacle{{cause: view.CauseDependency, text: explainDependencies(state, unmet), jobs: unmet}}
+	}
+	examine := func(task int) {
+		if q == nil {
+			q = o.inquire(state, job, now)
+		}
+		r := q.requestOf(job, structs.Instance{Job: job.ID, Task: task})
+		if next := q.examine(r); next.cause != "" {
+			next.request = r
+			found = append(found, next)
+		}
+	}
+	want := lifecycle.Wants(job, now)
+	if want.Gang {
+		examine(wholeGang)
+		return q, found
+	}
+	if job.Gang != nil && job.Gang.Waits() {
+		cause := job.Gang.Cause
+		return nil, []obstacle{{cause: view.CauseBackoff, text: pausing(state, state.Attempt(cause.Instance, cause.Attempt), cause.Outcome, want.At)}}
+	}
+	for i := range job.Tasks {
+		if job.Tasks[i].Waiting() == 0 || !want.Alone(i) {
+			continue
+		}
+		if want.Room <= 0 && !job.Spec.Tasks[i].Helper {
+			return nil, []obstacle{{cause: view.CauseMaxParallel, text: fmt.Sprintf("it runs as many at once as max_parallel allows, %d", job.Spec.MaxParallel)}}
+		}
+		if pause := explainBackoff(state, job, i, now); pause != "" {
+			found = append(found, obstacle{cause: view.CauseBackoff, text: ofTask(job.Spec, i, pause)})
+		} else {
+			examine(i)
+		}
+	}
+	return q, found
 }
 
 func ofTask(spec *structs.JobSpec, task int, cause string) string {
@@ -57,22 +90,6 @@ func explainDependencies(state *fsm.State, unmet []structs.JobID) string {
 		cause += fmt.Sprintf(", and %d more", len(unmet)-1)
 	}
 	return cause
-}
-
-func explainGang(state *fsm.State, job *structs.Job, want lifecycle.Want) string {
-	if cause := job.Gang.Cause; !want.Gang {
-		return pausing(state, state.Attempt(cause.Instance, cause.Attempt), cause.Outcome, want.At)
-	}
-	shortfall := gangShortfall(job.Spec, job.Account, state.Ledgers(0))
-	if shortfall == "" {
-		return ""
-	}
-	for i := range job.Tasks {
-		if cause := explainNodes(state, job, i); cause != "" && job.Spec.IsMember(i) && job.Tasks[i].Count > 0 {
-			return ofTask(job.Spec, i, cause)
-		}
-	}
-	return shortfall
 }
 
 // explainBackoff answers if all that waits of a task is pausing between attempts.
@@ -105,11 +122,11 @@ func pausing(state *fsm.State, last *structs.Allocation, outcome *structs.Outcom
 	return cause
 }
 
-func explainNodes(state *fsm.State, job *structs.Job, task int) string {
+func explainNodes(state *fsm.State, job *structs.Job, task int, ledgers iter.Seq[*structs.Ledger]) string {
 	spec := &job.Spec.Tasks[task]
 	shape := fit.NewShape(spec, job.Account)
 	var nodes tally
-	for ledger := range state.Ledgers(0) {
+	for ledger := range ledgers {
 		node := ledger.Node
 		switch {
 		case node.Presence == structs.NodeRemoved:

@@ -18,7 +18,8 @@ type queue struct {
 
 	asleep  map[*shape]struct{}
 	limited map[*bucket]struct{} // parked at a limit
-	taken   []*waiting           // from in this round
+	stalls  map[stallKey]stall
+	taken   []*waiting // from in this round
 }
 
 // lane is one user's buckets in one queue.
@@ -42,7 +43,7 @@ type bucket struct {
 func newQueue(accounts *fair.Tree) *queue {
 	return &queue{
 		accounts: accounts, tasks: map[taskID]*waiting{}, shapes: map[shapeKey]*shape{}, lanes: map[*fair.Account]*lane{},
-		asleep: map[*shape]struct{}{}, limited: map[*bucket]struct{}{},
+		asleep: map[*shape]struct{}{}, limited: map[*bucket]struct{}{}, stalls: map[stallKey]stall{},
 	}
 }
 
@@ -161,5 +162,6 @@ func (q *queue) reopen() {
 		b.park(false)
 	}
 	clear(q.limited)
+	clear(q.stalls)
 	q.accounts.Reopen()
 }

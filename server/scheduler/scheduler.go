@@ -47,6 +47,8 @@ type Scheduler struct {
 	workers  []*placer
 	parallel Parallel
 
+	inherited []claim // the reservations that a twin starts with
+
 	reserving, preempting chore
 	stats                 Stats
 }
@@ -94,6 +96,7 @@ func (s *Scheduler) Sync(view *fsm.State, now structs.Time, changed Changed, lat
 	if s.queue == nil {
 		s.queue = newQueue(recallAccounts(view, now))
 		s.recallHolds()
+		s.inheritReservations()
 	}
 	slices.Sort(changed.Nodes)
 	for _, id := range slices.Compact(changed.Nodes) {

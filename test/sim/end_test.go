@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/muster/muster/fsm"
-	"github.com/muster/muster/server/scheduler"
 	"github.com/muster/muster/structs"
 )
 
@@ -45,7 +44,7 @@ func (o *oracle) checkCannotRun(state *fsm.State, job *structs.Job) {
 	if job.Live() > 0 || job.Closed() {
 		o.w.fail("job %d never ends: %+v", job.ID, job.Tasks)
 	}
-	if scheduler.Explain(state, job, o.w.wall()) == "" {
+	if o.w.quorum.leader.planner.Outlook().Explain(state, job, o.w.wall()) == "" {
 		o.w.fail("job %d waits, though it could run: %+v", job.ID, job.Tasks)
 	}
 }
