@@ -15,7 +15,7 @@ import (
 // forecastPatience bounds how long one answer spends looking ahead.
 const forecastPatience = time.Second
 
-const tooDeep = "too much is ahead of it to foresee"
+const tooFarAhead = "too much is ahead of it to foresee"
 
 // maxPlaces is how many instances a plan shows.
 const maxPlaces = 20
@@ -85,7 +85,7 @@ func (x *exchange) why(d scheduler.Diagnosis, foresee func() (at structs.Time, c
 		case complete:
 			why.StartNote = "what it waits for has no time limit"
 		default:
-			why.StartNote = tooDeep
+			why.StartNote = tooFarAhead
 		}
 	}
 	return why
@@ -129,6 +129,6 @@ func (x *exchange) foreseePlan(plan *view.Plan, id structs.JobID, now structs.Ti
 	plan.Preempts = x.JobList(slices.Compact(slices.Sorted(slices.Values(f.Victims()))))
 	plan.Why = x.why(f.Outlook().Diagnose(x.State, job, now), f.Start)
 	if plan.Starting == 0 && plan.Cause == "" {
-		plan.StartNote = tooDeep
+		plan.StartNote = tooFarAhead
 	}
 }
