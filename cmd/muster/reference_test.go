@@ -85,3 +85,16 @@ func TestEveryCommandAndFlagHasAnEntry(t *testing.T) {
 	}
 	visit(newRootCommand())
 }
+
+func TestEveryQueueAttributeHasARow(t *testing.T) {
+	reference := readDoc(t, "queues.md")
+	for _, name := range jobspec.Attributes("queue") {
+		if !strings.Contains(reference, "\n| `"+name+"` |") {
+			t.Errorf("docs/queues.md has no row for %s", name)
+		}
+	}
+	example := regexp.MustCompile("(?s)```hcl\n(.*?)```").FindStringSubmatch(reference)[1]
+	if _, err := jobspec.ReadQueues("queues.md", strings.NewReader(example)); err != nil {
+		t.Error(err)
+	}
+}

@@ -91,6 +91,8 @@ func (s *script) run(line string) {
 		s.pass(d)
 	case "drain": // NODE
 		s.do(&fsm.DrainNode{Node: s.state().LedgerNamed(words[0]).Node.ID})
+	case "why": // NAME
+		s.why(words[0])
 	case "failover":
 		s.failOver(1)
 	default:
