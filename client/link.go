@@ -64,6 +64,9 @@ func (l *link) answerRequests(machine Machine) {
 			return
 		}
 		go wire.Answer(l.ctx, stream, func(ctx context.Context, request wire.Request) (io.ReadCloser, error) {
+			if request.Session != nil {
+				return machine.OpenSession(ctx, *request.Session)
+			}
 			if request.Logs == nil {
 				return nil, errors.New("the node's client does not know this request: upgrade it")
 			}

@@ -28,4 +28,7 @@ type Machine interface {
 	// OpenLog returns the stream that a request asks for. It ends early if ctx
 	// does.
 	OpenLog(ctx context.Context, request wire.LogRequest) (io.ReadCloser, error)
+	// OpenSession returns the user's end of a session, which lasts until that is closed
+	// or ctx ends.
+	OpenSession(ctx context.Context, request wire.SessionRequest) (io.ReadWriteCloser, error)
 }

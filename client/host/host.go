@@ -55,6 +55,8 @@ type Machine struct {
 	orders  []agent.Orders
 	news    agent.News
 	failure error
+
+	traffic sync.Map // agent.Key -> *atomic.Uint64: the bytes that a live run's sessions have carried
 }
 
 // Open locks a data directory, and takes up the runs that it remembers. The

@@ -3,6 +3,7 @@ package host
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/muster/muster/client/agent"
@@ -136,6 +137,9 @@ func (r *runner) update(run *record, now agent.Run) {
 			run.GPU.addTo(now.End.Usage)
 		}
 		r.release(run.Key)
+		r.traffic.Delete(run.Key)
+	} else {
+		r.traffic.LoadOrStore(run.Key, new(atomic.Uint64))
 	}
 	r.changed[run.Key] = struct{}{}
 	r.forAgent.Runs = append(r.forAgent.Runs, run.Run)

@@ -81,12 +81,14 @@ func (p *processes) Gone() bool {
 
 // signal reaches every member, even those that are forked meanwhile. It suits
 // only signals after which a process forks no more.
-func (p *processes) signal(signal unix.Signal) {
+func (p *processes) signal(signal unix.Signal) { p.signalIf(signal, func(int) bool { return true }) }
+
+func (p *processes) signalIf(signal unix.Signal, chosen func(pid int) bool) {
 	reached := map[int]bool{}
 	for more := true; more; {
 		more = false
 		for _, pid := range p.Members() {
-			if !reached[pid] {
+			if !reached[pid] && chosen(pid) {
 				reached[pid], more = true, true
 				_ = unix.Kill(pid, signal) // it may be gone
 			}
@@ -136,6 +138,14 @@ func (p *processes) Kill() {
 	default:
 		p.signal(unix.SIGKILL)
 	}
+}
+
+// KillSession kills the members that are in the session which a process leads.
+func (p *processes) KillSession(leader int) {
+	p.signalIf(unix.SIGKILL, func(pid int) bool {
+		session, _ := unix.Getsid(pid)
+		return session == leader
+	})
 }
 
 func (p *processes) removeGroups() error {

@@ -44,7 +44,14 @@ func (e ExecError) Error() string { return e.Errno.Error() }
 // nothing: memory is charged, and OOM victims are chosen, by a process's first
 // thread. The group must not be frozen meanwhile.
 func (g *Group) Start(program *Program, files []uintptr) (pid int, err error) {
-	attributes := &syscall.SysProcAttr{Setsid: true}
+	g.session, err = g.Join(program, files, false)
+	return g.session, err
+}
+
+// Join starts a process in the group as [Group.Start] does, beside any that are there.
+// With terminal, its first descriptor becomes its controlling terminal.
+func (g *Group) Join(program *Program, files []uintptr, terminal bool) (pid int, err error) {
+	attributes := &syscall.SysProcAttr{Setsid: true, Setctty: terminal}
 	if account := program.Account; int(account.UID) != os.Geteuid() {
 		attributes.Credential = &syscall.Credential{Uid: account.UID, Gid: account.GID, Groups: account.Groups}
 	}
@@ -73,7 +80,6 @@ func (g *Group) Start(program *Program, files []uintptr) (pid int, err error) {
 		}
 		return err
 	})
-	g.session = pid
 	g.census.forget()
 	return pid, err
 }

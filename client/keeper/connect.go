@@ -106,7 +106,7 @@ func (c Config) clear() error {
 
 func (c Config) join(ctx context.Context) (*Conn, error) {
 	var conn *Conn
-	socket, err := onSocket(c.Folder, net.DialUnix)
+	socket, err := onSocket(c.Folder, socketFile, net.DialUnix)
 	if err == nil {
 		conn, err = c.greeted(ctx, socket)
 	}
@@ -116,15 +116,15 @@ func (c Config) join(ctx context.Context) (*Conn, error) {
 	return nil, notYetError{fmt.Errorf("the keeper that holds %s does not answer (%w): if it is stuck, kill it, and its tasks will be requeued", c.path(lockFile), err)}
 }
 
-// onSocket dials the socket in a folder, or listens on it, by a path that fits in
+// onSocket dials a socket in a folder, or listens on it, by a path that fits in
 // a socket's 108 bytes however long the folder's own is.
-func onSocket[T any](folder string, open func(network string, local, remote *net.UnixAddr) (T, error)) (none T, err error) {
+func onSocket[T any](folder, name string, open func(network string, local, remote *net.UnixAddr) (T, error)) (none T, err error) {
 	dir, err := os.Open(folder)
 	if err != nil {
 		return none, err
 	}
 	defer dir.Close()
-	return open("unix", nil, &net.UnixAddr{Name: fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), socketFile)})
+	return open("unix", nil, &net.UnixAddr{Name: fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), name)})
 }
 
 func (c Config) greeted(ctx context.Context, socket net.Conn) (*Conn, error) {

@@ -30,6 +30,9 @@ type keeper struct {
 	byPID map[int]*run      // those whose main process has not been reaped
 	queue []*run            // those yet to start
 
+	guests map[int]*guest // by process id, until they are reaped
+	visits chan func()    // what their connections have for the loop to do
+
 	lease      structs.Uptime
 	nextSample structs.Uptime
 	nextWatch  structs.Uptime
@@ -68,6 +71,7 @@ func (k *keeper) loop() {
 			handle = func() { k.hear(m) }
 		case r := <-k.drained:
 			handle = func() { k.finish(r) }
+		case handle = <-k.visits:
 		case <-startable:
 			handle = k.startNext
 		case <-k.alarms:

@@ -39,6 +39,8 @@ func Main(args []string) error {
 		runs:      map[agent.Key]*run{},
 		live:      map[*run]struct{}{},
 		byPID:     map[int]*run{},
+		guests:    map[int]*guest{},
+		visits:    make(chan func()),
 		inbox:     make(chan message, 64),
 		drained:   make(chan *run, 64),
 		alarms:    make(chan struct{}, 1),
@@ -58,7 +60,13 @@ func Main(args []string) error {
 	if k.tree, err = isolate.NewTree(cgroupsFile, os.Getppid()); err != nil {
 		return err
 	}
-	go k.accept(listener)
+	_ = os.Remove(guestSocketFile) // the last keeper's, if any
+	guests, err := net.ListenUnix("unix", &net.UnixAddr{Name: guestSocketFile})
+	if err != nil {
+		return err
+	}
+	go accept(listener, func(conn *net.UnixConn) { k.listen(newLink(conn)) })
+	go accept(guests, k.host)
 	k.loop()
 	return k.leave()
 }
@@ -99,13 +107,13 @@ type message struct {
 	gone   bool
 }
 
-func (k *keeper) accept(listener net.Listener) {
+func accept(listener net.Listener, serve func(*net.UnixConn)) {
 	for {
 		conn, err := listener.Accept()
 		if err != nil {
 			time.Sleep(retryPause) // out of descriptors, which the tasks must not die of
 		} else if ownAccount(conn.(*net.UnixConn)) {
-			go k.listen(newLink(conn))
+			go serve(conn.(*net.UnixConn))
 		} else {
 			_ = conn.Close()
 		}

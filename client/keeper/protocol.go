@@ -20,11 +20,12 @@ import (
 
 // The files in a keeper's folder.
 const (
-	socketFile  = "socket"
-	lockFile    = "lock" // held for as long as a keeper lives
-	cgroupsFile = "cgroups"
-	willFile    = "will"
-	logFile     = "log"
+	socketFile      = "socket"
+	guestSocketFile = "guests"
+	lockFile        = "lock" // held for as long as a keeper lives
+	cgroupsFile     = "cgroups"
+	willFile        = "will"
+	logFile         = "log"
 )
 
 // Greeting is the keeper's first message to an agent.

@@ -67,7 +67,6 @@ func (k *keeper) startNext() {
 		return
 	}
 	r.phase, r.Started, r.Began = running, structs.Now(), Uptime()
-	r.process.Program.Env = nil // it can be large, and hold secrets
 	k.live[r], k.byPID[r.pid] = struct{}{}, r
 	if err := r.group.Weigh(); err != nil {
 		slog.Warn("a share of the pool could not be given its weight", "error", err)
@@ -155,12 +154,11 @@ func (k *keeper) reap() {
 		}
 		r := k.byPID[pid]
 		if r == nil {
+			k.seeOff(pid, status)
 			continue
 		}
 		delete(k.byPID, pid)
-		if r.pid, r.exitCode = 0, new(status.ExitStatus()); status.Signaled() {
-			*r.exitCode = 128 + int(status.Signal())
-		}
+		r.pid, r.exitCode = 0, new(exitCode(status))
 		r.group.Reaped(&used)
 		if r.phase == running {
 			r.blame(r.memoryFault())
@@ -168,6 +166,14 @@ func (k *keeper) reap() {
 			r.phase, r.dyingSince = dying, Uptime()
 		}
 	}
+}
+
+// exitCode is as a shell reports it.
+func exitCode(status unix.WaitStatus) int {
+	if status.Signaled() {
+		return 128 + int(status.Signal())
+	}
+	return status.ExitStatus()
 }
 
 func describeSignal(status unix.WaitStatus) string {

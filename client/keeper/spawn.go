@@ -45,7 +45,7 @@ func (c Config) spawn(ctx context.Context, lock *os.File, wrapper []string) (*Co
 	if err != nil {
 		return nil, fmt.Errorf("making the keeper's socket in %s: %w", c.Folder, err)
 	}
-	socket, err := onSocket(c.Folder, net.DialUnix)
+	socket, err := onSocket(c.Folder, socketFile, net.DialUnix)
 	if err != nil {
 		_ = listener.Close()
 		return nil, err
@@ -77,7 +77,7 @@ func (c Config) spawn(ctx context.Context, lock *os.File, wrapper []string) (*Co
 
 func (c Config) listen() (*os.File, error) {
 	_ = os.Remove(c.path(socketFile)) // the last keeper's, if any
-	listener, err := onSocket(c.Folder, func(network string, _, address *net.UnixAddr) (*net.UnixListener, error) {
+	listener, err := onSocket(c.Folder, socketFile, func(network string, _, address *net.UnixAddr) (*net.UnixListener, error) {
 		return net.ListenUnix(network, address)
 	})
 	if err != nil {

@@ -3,6 +3,7 @@ package simulated
 import (
 	"bytes"
 	"context"
+	"errors"
 	"io"
 	"sync"
 	"time"
@@ -71,4 +72,9 @@ func (m *Machine) News() (agent.News, error) {
 // OpenLog returns a log with nothing in it.
 func (*Machine) OpenLog(context.Context, wire.LogRequest) (io.ReadCloser, error) {
 	return io.NopCloser(bytes.NewReader(view.LogChunk{Stream: view.LogEnd}.Append(nil))), nil
+}
+
+// OpenSession refuses.
+func (*Machine) OpenSession(context.Context, wire.SessionRequest) (io.ReadWriteCloser, error) {
+	return nil, errors.New("it is simulated, and runs no processes")
 }

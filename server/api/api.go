@@ -33,6 +33,8 @@ type Config struct {
 type Nodes interface {
 	// OpenLog streams a log until the context ends.
 	OpenLog(context.Context, structs.NodeID, wire.LogRequest) (io.ReadCloser, error)
+	// OpenSession returns the user's end of a session, which ends with the context.
+	OpenSession(context.Context, structs.NodeID, wire.SessionRequest) (io.ReadWriteCloser, error)
 	Usage(structs.NodeID, structs.AllocID) (structs.Usage, bool)
 }
 
@@ -46,6 +48,7 @@ type API struct {
 	inquiring chan struct{} // held while a why or a plan is worked out
 	mux       *http.ServeMux
 	toLeader  *http.Transport
+	upgrades  *http.Transport // to the leader too, for sessions
 }
 
 // New returns the API of a server.
@@ -53,6 +56,7 @@ func New(config Config) *API {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 	a := &API{config: config, feed: config.Consensus.Feed(), usage: config.Nodes.Usage, toLeader: newTransport(config.Identity)}
 	a.mux, a.inquiring = a.newMux(), make(chan struct{}, 1)
+	a.upgrades = newUpgradeTransport(config.Identity)
 	return a
 }
 

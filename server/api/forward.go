@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/muster/muster/structs/identity"
+	"github.com/muster/muster/structs/session"
 	"github.com/muster/muster/structs/view"
 )
 
@@ -49,7 +50,12 @@ func (x *exchange) forward(leader string, patience time.Duration) error {
 	for _, name := range []string{"Authorization", "Accept", view.KeyHeader} {
 		request.Header[name] = x.r.Header[name]
 	}
-	response, err := x.api.toLeader.RoundTrip(request)
+	transport := x.api.toLeader
+	if x.upgrades() {
+		transport = x.api.upgrades
+		session.SetUpgrade(request.Header)
+	}
+	response, err := transport.RoundTrip(request)
 	if network, is := errors.AsType[*net.OpError](err); is && network.Op == "dial" {
 		return errNoLeader
 	} else if err != nil {
@@ -58,6 +64,9 @@ func (x *exchange) forward(leader string, patience time.Duration) error {
 	defer response.Body.Close()
 	if response.StatusCode == errMisdirected.Status {
 		return errNoLeader
+	}
+	if response.StatusCode == http.StatusSwitchingProtocols {
+		return x.splice(ctx, response.Body.(io.ReadWriteCloser))
 	}
 
 	maps.Copy(x.w.Header(), response.Header)

@@ -302,3 +302,7 @@ func (n *nodes) follow(ctx context.Context, w *io.PipeWriter, next int) {
 func (*nodes) Usage(structs.NodeID, structs.AllocID) (structs.Usage, bool) {
 	return structs.Usage{CPUTime: 3 * structs.Second}, true
 }
+
+func (*nodes) OpenSession(context.Context, structs.NodeID, wire.SessionRequest) (io.ReadWriteCloser, error) {
+	return nil, wire.Refused("it runs nothing")
+}

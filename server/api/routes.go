@@ -56,6 +56,8 @@ var routes = []route{
 	{"GET /v1/jobs/{job}/allocations", auth.Users, onLeader, "limit from", listAllocations},
 	{"GET /v1/jobs/{job}/watch", auth.Users, onLeader, "", watchJob},
 	{"GET /v1/jobs/{job}/logs", auth.Users, onLeader, "task index attempt tail follow offset stream", getLogs},
+	{"GET /v1/jobs/{job}/exec", auth.Users, onLeader, "task index", execInJob},
+	{"GET /v1/jobs/{job}/forward", auth.Users, onLeader, "task index port", forwardToJob},
 
 	{"GET /v1/jobs/{job}/why", auth.Users, onLeader, "", getWhy},
 	{"POST /v1/plan", auth.Users, onLeader, "", withBody(planJob)},

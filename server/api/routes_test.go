@@ -40,6 +40,7 @@ func TestEveryRouteAsEveryone(t *testing.T) {
 	users := func(ok int) statuses { return statuses{401, 401, 403, 403, ok, ok, ok} }
 	admins := func(ok int) statuses { return statuses{401, 401, 403, 403, 403, 403, ok} }
 	owner := statuses{401, 401, 403, 403, 404, 200, 200}
+	inside := statuses{401, 401, 403, 403, 404, 409, 403} // the job has ended
 	cases := map[string]struct {
 		name, body string
 		want       statuses
@@ -57,6 +58,8 @@ func TestEveryRouteAsEveryone(t *testing.T) {
 		"GET /v1/queue-tree":             {"", "", users(200)},
 		"PUT /v1/queue-tree":             {"", `{"queues":[{"name":"default"}]}`, admins(200)},
 		"GET /v1/usage":                  {"", "", users(200)},
+		"GET /v1/jobs/{job}/exec":        {"1", "", inside},
+		"GET /v1/jobs/{job}/forward":     {"1", "", inside},
 		"GET /v1/nodes":                  {"", "", users(200)},
 		"GET /v1/nodes/{name}":           {"n1", "", users(200)},
 		"POST /v1/nodes/{name}/drain":    {"n1", "", admins(200)},

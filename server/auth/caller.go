@@ -78,3 +78,7 @@ func (c Caller) Admin() bool { return c.User != nil && c.User.Admin }
 // ActsFor reports whether the caller may see and stop a user's jobs, and make
 // their login tokens.
 func (c Caller) ActsFor(user string) bool { return c.Admin() || c.User != nil && c.User.Name == user }
+
+// MayEnter reports whether the caller may run commands in a job and reach its ports.
+// That is to act as its owner's UNIX account, which no admin does by the way.
+func (c Caller) MayEnter(job *structs.Job) bool { return c.User != nil && c.User.Name == job.User }

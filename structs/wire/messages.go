@@ -115,7 +115,8 @@ type Sample struct {
 // Request opens a stream from the leader to a node, which sends a [Response] and
 // then the data.
 type Request struct {
-	Logs *LogRequest
+	Logs    *LogRequest
+	Session *SessionRequest
 }
 
 // Response precedes the data that was requested.

@@ -15,7 +15,7 @@ func (r Refused) Error() string { return string(r) }
 
 // Ask sends a request to a node on a new stream, and returns its data. The stream
 // ends with ctx.
-func Ask(ctx context.Context, session *yamux.Session, request Request) (io.ReadCloser, error) {
+func Ask(ctx context.Context, session *yamux.Session, request Request) (io.ReadWriteCloser, error) {
 	stream, err := session.OpenStream()
 	if err != nil {
 		return nil, err
@@ -44,13 +44,16 @@ type answer struct {
 
 func (a *answer) Read(p []byte) (int, error) { return a.stream.Read(p) }
 
+func (a *answer) Write(p []byte) (int, error) { return a.stream.Write(p) }
+
 func (a *answer) Close() error {
 	a.release()
+	_ = a.stream.SetDeadline(time.Unix(1, 0)) // another goroutine may be in a read or a write
 	return a.stream.Close()
 }
 
 // Answer serves one request with the data that open returns, until the leader
-// stops listening.
+// stops listening. For a session, open must return something to write to as well.
 func Answer(ctx context.Context, stream *yamux.Stream, open func(context.Context, Request) (io.ReadCloser, error)) {
 	defer stream.Close()
 	var request Request
@@ -59,11 +62,13 @@ func Answer(ctx context.Context, stream *yamux.Stream, open func(context.Context
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	go func() {
-		_, _ = io.Copy(io.Discard, stream) // the leader sends nothing more, so this waits for it to close
-		_ = stream.SetWriteDeadline(time.Unix(1, 0))
-		cancel()
-	}()
+	if request.Session == nil {
+		go func() {
+			_, _ = io.Copy(io.Discard, stream) // the leader sends nothing more, so this waits for it to close
+			_ = stream.SetWriteDeadline(time.Unix(1, 0))
+			cancel()
+		}()
+	}
 
 	data, err := open(ctx, request)
 	if err != nil {
@@ -71,7 +76,13 @@ func Answer(ctx context.Context, stream *yamux.Stream, open func(context.Context
 		return
 	}
 	defer data.Close()
-	if Send(stream, &Response{}) == nil {
+	if Send(stream, &Response{}) != nil {
+		return
+	}
+	if both, writable := data.(io.ReadWriteCloser); writable && request.Session != nil {
+		Splice(stream, both)
+		_ = stream.SetDeadline(time.Unix(1, 0))
+	} else {
 		_, _ = io.Copy(stream, data) // data that breaks off lacks its end mark
 	}
 }

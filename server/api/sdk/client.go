@@ -46,6 +46,8 @@ type Client struct {
 	// Short calls use HTTP/1.1, which costs less for each request. Streams share
 	// HTTP/2 connections, whose pings notice a server that has silently gone.
 	calls, streams *http.Transport
+	// A session takes over an HTTP/1.1 connection, and may first wait for its task.
+	sessions *http.Transport
 }
 
 // New returns a client. It makes no connection until the first call.
@@ -62,6 +64,7 @@ func New(config Config) (*Client, error) {
 		servers:       newDirectory(config.Servers),
 		authorization: []string{"Bearer " + config.Token},
 		calls:         newTransport(settings),
+		sessions:      newTransport(settings),
 		streams:       newTransport(settings),
 	}
 	c.calls.ResponseHeaderTimeout = answerTimeout
@@ -92,6 +95,7 @@ func (c *Client) Servers() []string { return slices.Clone(c.servers.list()) }
 func (c *Client) Close() {
 	c.calls.CloseIdleConnections()
 	c.streams.CloseIdleConnections()
+	c.sessions.CloseIdleConnections()
 }
 
 type idempotencyKey struct{}

@@ -14,18 +14,20 @@ import (
 	"strings"
 
 	"github.com/muster/muster/structs"
+	"github.com/muster/muster/structs/session"
 	"github.com/muster/muster/structs/view"
 )
 
 // request is one call to the API, which may be sent several times.
 type request struct {
-	method string
-	path   string // where {} stands for name
-	name   string
-	query  url.Values
-	body   any
-	accept string
-	slow   bool // the server may take any time to answer
+	method  string
+	path    string // where {} stands for name
+	name    string
+	query   url.Values
+	body    any
+	accept  string
+	slow    bool // the server may take any time to answer
+	upgrade bool // to a session
 
 	// These are set by prepare.
 	encoded []byte
@@ -74,6 +76,10 @@ func (c *Client) roundTrip(ctx context.Context, address string, r *request) (*ht
 	transport := c.calls
 	if r.slow {
 		transport = c.streams
+	}
+	if r.upgrade {
+		transport = c.sessions
+		session.SetUpgrade(message.Header)
 	}
 	response, err := transport.RoundTrip(message)
 	if err != nil {

@@ -73,7 +73,7 @@ func (c *Client) try(ctx context.Context, address string, r *request, read func(
 	if err != nil {
 		return err
 	}
-	defer response.Body.Close()
+	defer func() { _ = response.Body.Close() }() // read may have taken it, and left another
 	return read(response)
 }
 
