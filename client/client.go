@@ -55,6 +55,7 @@ type node struct {
 	agent   *agent.Agent
 	link    *link // nil between connections
 	refusal *refusal
+	access  *agent.Access // as of the last connection
 }
 
 // event is something for the loop to do.
@@ -108,6 +109,9 @@ func (n *node) step(alarm *time.Timer) {
 	now := n.machine.Uptime()
 	effects := n.agent.Step(now)
 	if effects.Orders != nil {
+		for i := range effects.Orders.Start {
+			effects.Orders.Start[i].Access = n.access
+		}
 		n.machine.Do(*effects.Orders)
 	}
 	if effects.Up != nil && n.link != nil {
@@ -137,6 +141,7 @@ func (n *node) stayConnected(ctx context.Context) {
 		}
 		n.post(ctx, func() {
 			n.link = l
+			n.access = &agent.Access{Servers: l.greeting.Servers, CA: n.dialer.identity.CA(), Node: l.greeting.Node, Key: l.greeting.TaskKey}
 			n.agent.Connected(n.machine.Uptime(), l.greeting)
 		})
 		if first {

@@ -143,6 +143,7 @@ func (s *Server) serve(self *identity.Server) {
 		Feed:    s.node.Feed(),
 		Leader:  func() string { _, address := s.node.Leader(); return address },
 		Servers: s.node.Addresses,
+		Secret:  self.Keys.Secret,
 		Logger:  s.config.Logger,
 	})
 	s.api = api.New(api.Config{Consensus: s.node, Identity: self, Nodes: s.dispatcher, Board: &s.board, Logger: s.config.Logger})

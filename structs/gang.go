@@ -36,3 +36,7 @@ func NewMember(alloc *Allocation, node *Node) Member {
 // GangPort names the port that every member of a gang is given, for its ranks to
 // meet on.
 const GangPort = "gang"
+
+// MPIHostFormat names a member to mpirun, by its task's position and its index. An
+// address would not do, since members may share one.
+const MPIHostFormat = "muster-%d-%d"

@@ -42,6 +42,8 @@ type allocation struct {
 	// What has been done about it, so that nothing is done twice.
 	signalled, killed, superseded bool
 	toldStart, toldEnd            bool // on this connection
+
+	idle *idleness // nil unless it has an idle timeout, and has been sampled
 }
 
 func (a *allocation) live() bool { return a.run != nil && a.run.End == nil }
@@ -129,6 +131,7 @@ func (a *Agent) Observe(news News) {
 	for _, sample := range news.Samples {
 		if alloc := a.allocs[sample.Key]; alloc != nil && alloc.live() {
 			a.noteSample(alloc, sample.Usage)
+			a.checkIdle(alloc, &sample)
 		}
 	}
 }

@@ -40,7 +40,7 @@ func begin(t *testing.T, runs ...Run) *story {
 func (s *story) assign(assignments ...wire.Assignment) (Orders, wire.Up) {
 	s.number++
 	s.Receive(s.now, &wire.Down{
-		Update:  &wire.Update{Number: s.number, Full: s.number == 1, Assigned: assignments, Jobs: []wire.Job{{Spec: &structs.JobSpec{}}}},
+		Update:  &wire.Update{Number: s.number, Full: s.number == 1, Assigned: assignments, Jobs: []wire.Job{{Spec: &structs.JobSpec{Tasks: make([]structs.TaskSpec, 1)}}}},
 		Renewal: &wire.Renewal{Sent: s.now, Number: s.number},
 	})
 	return s.hear(News{})

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"github.com/muster/muster/structs"
+	"github.com/muster/muster/structs/identity"
 	"github.com/muster/muster/structs/wire"
 )
 
@@ -40,6 +41,15 @@ type Launch struct {
 	Epoch structs.Epoch
 	Job   wire.Job
 	wire.Assignment
+	Access *Access // added by the client, on the way to the machine
+}
+
+// Access is what a node's tasks need in order to call the servers.
+type Access struct {
+	Servers []string
+	CA      string
+	Node    structs.NodeID
+	Key     identity.TaskKey
 }
 
 // Key names the run that l starts.
@@ -98,4 +108,9 @@ type End struct {
 type Sample struct {
 	Key   Key
 	Usage structs.Usage
+	At    structs.Uptime
+
+	// These only grow, and only their growth between two samples means anything.
+	GPUBusy, GPUWatched structs.Duration // summed over its GPUs
+	Traffic             uint64           // through its sessions
 }

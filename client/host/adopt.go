@@ -124,6 +124,7 @@ func (r *runner) hear(report *keeper.Report) {
 		if run := r.records[sample.Key]; run != nil && run.End == nil {
 			r.measureGPUs(run, gpus, sample.PIDs)
 			run.GPU.addTo(&sample.Usage)
+			sample.GPUBusy, sample.GPUWatched, sample.Traffic = run.GPU.Busy, run.GPU.Watched, r.trafficOf(run.Key).Load()
 			r.forAgent.Samples = append(r.forAgent.Samples, sample.Sample)
 		}
 	}

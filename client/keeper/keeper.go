@@ -223,7 +223,7 @@ func (k *keeper) sample() {
 		if r.phase != running {
 			continue
 		}
-		sample := Sample{Sample: agent.Sample{Key: r.Key, Usage: r.group.Usage()}}
+		sample := Sample{Sample: agent.Sample{Key: r.Key, Usage: r.group.Usage(), At: now}}
 		if len(r.Grant.GPUs) > 0 {
 			sample.PIDs = r.group.Members()
 		}

@@ -36,12 +36,14 @@ const (
 type Folders struct {
 	root   string
 	logger *slog.Logger
-	mu     sync.Mutex // for the making of elsewhere
+	mu     sync.Mutex // for the making of elsewhere, and for offered
+
+	offered map[string]bool // the folders that have been given the muster program
 }
 
 // NewFolders keeps runs' folders in root.
 func NewFolders(root string, logger *slog.Logger) (*Folders, error) {
-	return &Folders{root: root, logger: logger}, makeRoot(root)
+	return &Folders{root: root, logger: logger, offered: map[string]bool{}}, makeRoot(root)
 }
 
 func makeRoot(root string) error {

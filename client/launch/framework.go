@@ -1,6 +1,9 @@
 package launch
 
 import (
+	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/muster/muster/client/agent"
@@ -15,6 +18,10 @@ type wiring struct {
 	ranks []variables
 	// processes is how many will share its CPUs, if that is more than one.
 	processes int
+	// files go in its scratch folder, which defaults can name as ${MUSTER_SCRATCH}.
+	files map[string]string
+	// command, if set, runs in place of its task's.
+	command []string
 }
 
 // frameworks has a row for each framework, whose function is in a file of its name.
@@ -22,6 +29,7 @@ var frameworks = map[structs.Framework]func(*member) (wiring, error){
 	structs.PyTorch:    wirePyTorch,
 	structs.TensorFlow: wireTensorFlow,
 	structs.JAX:        wireJAX,
+	structs.MPI:        wireMPI,
 }
 
 // member is an instance of a gang that is about to start.
@@ -46,6 +54,19 @@ func (n *Node) wire(launch *agent.Launch) (w wiring, err error) {
 		w.defaults["NCCL_SOCKET_IFNAME"], w.defaults["GLOO_SOCKET_IFNAME"] = "="+n.Interface, n.Interface
 	}
 	return w, nil
+}
+
+// settle puts the wiring in its task's scratch folder.
+func (w *wiring) settle(own variables, user *account) error {
+	for name, value := range w.defaults {
+		w.defaults[name] = own.fill(value)
+	}
+	for name, text := range w.files {
+		if err := user.As(func() error { return os.WriteFile(filepath.Join(own["MUSTER_SCRATCH"], name), []byte(text), 0o600) }); err != nil {
+			return fmt.Errorf("writing its %s: %w", name, err)
+		}
+	}
+	return nil
 }
 
 // position is the member's place among those that started this round. One that joins

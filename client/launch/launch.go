@@ -67,6 +67,9 @@ func (n *Node) Describe(launch *agent.Launch, filtered bool) (*keeper.Process, e
 	}
 	program := &process.Program
 	program.Account, program.Argv = user.Account, commandLine(task, own)
+	if wired.command != nil {
+		program.Argv, process.Shell, process.Signal = wired.command, false, unix.SIGTERM
+	}
 	program.LockMemory = launch.Job.Spec.IsMember(launch.Task) || len(launch.Grant.GPUs) > 0
 
 	locate := func() (err error) {
@@ -103,13 +106,23 @@ func (n *Node) prepare(launch *agent.Launch, user *account, own variables, filte
 	if notices, err = n.addOutput(own, launch, user); err == nil {
 		err = own.addPeers(launch, user, own["MUSTER_SCRATCH"])
 	}
+	var bin string
+	if err == nil && launch.Access != nil {
+		bin, err = n.giveAccess(own, launch, user)
+	}
 	if err == nil {
 		wired, err = n.wire(launch)
+	}
+	if err == nil {
+		err = wired.settle(own, user)
 	}
 	if err != nil {
 		return nil, wired, nil, err
 	}
 	env, overruled := n.environment(launch, user, own, &wired, filtered)
+	if bin != "" {
+		env["PATH"] += ":" + bin
+	}
 	if venv := launch.TaskSpec().Venv; venv != "" {
 		err = n.activate(env, own.fill(venv), launch.Job.Spec.SubmitDir, user)
 	}

@@ -39,7 +39,7 @@ At a terminal, the command gets one too. It ends when the task does, and is kill
 			return nil
 		},
 		RunE: withClient(func(cmd *cobra.Command, client *sdk.Client, args []string) error {
-			return attach(cmd, client, args[0], in, args[1:])
+			return attach(cmd.Context(), cmd, client, args[0], in, args[1:])
 		}),
 	}
 	addInstanceFlags(cmd, &in)
@@ -53,8 +53,8 @@ func addInstanceFlags(cmd *cobra.Command, in *sdk.Instance) {
 
 // attach runs a command in a job on this process's own streams, and returns the error
 // with which to exit as it did.
-func attach(cmd *cobra.Command, client *sdk.Client, job string, in sdk.Instance, argv []string) error {
-	ctx, command := cmd.Context(), session.Command{Argv: argv}
+func attach(ctx context.Context, cmd *cobra.Command, client *sdk.Client, job string, in sdk.Instance, argv []string) error {
+	command := session.Command{Argv: argv}
 	streams := session.Streams{Stdin: cmd.InOrStdin(), Stdout: cmd.OutOrStdout(), Stderr: cmd.ErrOrStderr()}
 	// A terminal would turn the newlines of redirected output into CRLF.
 	if keyboard, screen := terminalOf(streams.Stdin), terminalOf(streams.Stdout); keyboard >= 0 && screen >= 0 {

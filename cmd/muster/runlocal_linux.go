@@ -17,7 +17,7 @@ import (
 )
 
 // runLocal runs one job on a cluster that lives only as long as it does.
-func runLocal(cmd *cobra.Command, spec *structs.JobSpec, openCLCPU bool) error {
+func runLocal(cmd *cobra.Command, spec *structs.JobSpec, openCLCPU bool, attend attendant) error {
 	// Left alone, each of these would end the process before it had cleaned up.
 	// Once SIGPIPE is caught, a closed pipe is an error from a write.
 	interrupts := make(chan os.Signal, 2)
@@ -54,7 +54,7 @@ func runLocal(cmd *cobra.Command, spec *structs.JobSpec, openCLCPU bool) error {
 	go func() { abandon(cluster.Wait(ctx)) }()
 	go func() { abandon(stopOnInterrupt(ctx, client, console, submitted.ID, interrupts)) }()
 	printNotices(console, submitted)
-	err = narrate(ctx, client, console, submitted.ID, spec)
+	err = attend(ctx, client, console, submitted.ID, spec)
 	if errors.Is(err, syscall.EPIPE) {
 		return exitCode(128 + syscall.SIGPIPE) // as any program ends in "| head"
 	}

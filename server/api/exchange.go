@@ -67,7 +67,7 @@ func (a *API) serve(w http.ResponseWriter, r *http.Request, route *route, knownP
 func (x *exchange) receive(buffer *bytes.Buffer, knownParameters []string) (err error) {
 	r := x.r
 	if x.route.permission != auth.Anyone {
-		if x.credential, err = auth.ParseBearer(r.Header.Get("Authorization")); err != nil {
+		if x.credential, err = auth.ParseBearer(r.Header.Get("Authorization"), x.api.config.Identity.Keys.Secret); err != nil {
 			return err
 		}
 	}

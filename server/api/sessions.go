@@ -130,15 +130,18 @@ func (x *exchange) upgrades() bool {
 
 // splice takes over the caller's connection, and joins it to another until ctx ends.
 func (x *exchange) splice(ctx context.Context, to io.ReadWriteCloser) error {
-	session.SetUpgrade(x.w.Header())
-	x.w.WriteHeader(http.StatusSwitchingProtocols)
-	// Nothing is left in the buffer, since a caller sends no more until it is answered.
+	// A caller sends no more until it is answered, so by answering only after this, none
+	// of the session's bytes are left in the server's buffer.
 	conn, _, err := http.NewResponseController(x.w).Hijack()
 	if err != nil {
 		return err
 	}
 	defer context.AfterFunc(ctx, func() { _, _ = to.Close(), conn.Close() })()
-	wire.Splice(conn, to)
+	defer conn.Close()
+	accepted := http.Response{StatusCode: http.StatusSwitchingProtocols, ProtoMajor: 1, ProtoMinor: 1, Header: x.w.Header()}
+	if session.SetUpgrade(accepted.Header); accepted.Write(conn) == nil {
+		wire.Splice(conn, to)
+	}
 	return nil
 }
 

@@ -33,7 +33,7 @@ func TestAuthorize(t *testing.T) {
 		{"a join token too late", "Bearer " + join.String(), 100, JoiningClients, ErrUnauthenticated},
 		{"an admin's join token as a login", "Bearer " + relabelled.String(), 0, Users, ErrForbidden},
 	} {
-		credential, err := ParseBearer(test.header)
+		credential, err := ParseBearer(test.header, nil)
 		if err == nil {
 			_, err = credential.Authorize(state, test.now, test.need)
 		}

@@ -23,13 +23,17 @@ var (
 // value claims nothing.
 type Credential struct {
 	hash structs.TokenHash
+	task *taskClaim
 }
 
-// ParseBearer reads the value of an Authorization header.
-func ParseBearer(header string) (Credential, error) {
+// ParseBearer reads the value of an Authorization header, given the cluster's secret.
+func ParseBearer(header string, secret []byte) (Credential, error) {
 	scheme, text, _ := strings.Cut(header, " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return Credential{}, fmt.Errorf(`%w: send a token in the header "Authorization: Bearer TOKEN"`, ErrUnauthenticated)
+	}
+	if token, ok := identity.ParseTaskToken(text); ok {
+		return Credential{task: &taskClaim{token, secret}}, nil
 	}
 	token, err := identity.ParseToken(text)
 	if err != nil {
@@ -40,8 +44,9 @@ func ParseBearer(header string) (Credential, error) {
 
 // Caller is the holder of a credential. The zero value is nobody.
 type Caller struct {
-	User  *structs.User  // set only by a login token
-	Token *structs.Token // of any kind
+	User   *structs.User  // set only by a login token
+	Token  *structs.Token // of any kind
+	TaskOf structs.JobID  // set only by a task's token
 }
 
 // Authorize finds who holds the credential, and checks that they have a
@@ -58,6 +63,9 @@ func (c Credential) Authorize(state *fsm.State, now structs.Time, need Permissio
 }
 
 func (c Credential) identify(state *fsm.State, now structs.Time) (Caller, error) {
+	if c.task != nil {
+		return c.task.identify(state)
+	}
 	if c.hash == (structs.TokenHash{}) {
 		return Caller{}, nil
 	}
@@ -78,7 +86,3 @@ func (c Caller) Admin() bool { return c.User != nil && c.User.Admin }
 // ActsFor reports whether the caller may see and stop a user's jobs, and make
 // their login tokens.
 func (c Caller) ActsFor(user string) bool { return c.Admin() || c.User != nil && c.User.Name == user }
-
-// MayEnter reports whether the caller may run commands in a job and reach its ports.
-// That is to act as its owner's UNIX account, which no admin does by the way.
-func (c Caller) MayEnter(job *structs.Job) bool { return c.User != nil && c.User.Name == job.User }

@@ -11,7 +11,8 @@ type Permission uint8
 
 // The permissions.
 const (
-	Anyone Permission = iota + 1
+	Anyone        Permission = iota + 1
+	UsersAndTasks            // a task finds only its own job
 	Users
 	Admins
 	JoiningClients
@@ -24,8 +25,8 @@ func (c Caller) check(need Permission) error {
 	switch need {
 	case Anyone:
 		has = true
-	case Users:
-		has, why = c.User != nil, "this needs a login token, which `muster user add` makes"
+	case UsersAndTasks, Users:
+		has, why = c.User != nil || need == UsersAndTasks && c.TaskOf != 0, "this needs a login token, which `muster user add` makes"
 	case Admins:
 		has, why = c.Admin(), "only an admin may do this"
 	case JoiningClients:
@@ -34,6 +35,9 @@ func (c Caller) check(need Permission) error {
 		has, why = c.holds(structs.JoinServerToken), "this needs a server's join token, which `muster token join server` makes"
 	}
 	if !has {
+		if c.TaskOf != 0 {
+			why = "a task's token can only show and enter its own job; for more, point MUSTER_CONFIG at a user's config"
+		}
 		return fmt.Errorf("%w: %s", ErrForbidden, why)
 	}
 	return nil

@@ -11,6 +11,7 @@ import (
 
 	"github.com/muster/muster/fsm"
 	"github.com/muster/muster/structs"
+	"github.com/muster/muster/structs/identity"
 	"github.com/muster/muster/structs/wire"
 )
 
@@ -59,6 +60,9 @@ func (d *Dispatcher) Serve(ctx context.Context, conn net.Conn, agent structs.Age
 		greeting.Refusal = err.Error()
 	} else {
 		greeting = d.greet(ctx, l, agent, &hello.Profile)
+	}
+	if greeting.Node != 0 {
+		greeting.TaskKey = identity.NewTaskKey(d.Secret, greeting.Epoch, greeting.Node, agent)
 	}
 	if wire.Send(control, &greeting) != nil || greeting.Node == 0 {
 		<-session.CloseChan() // closing first might cost the client the greeting

@@ -20,6 +20,7 @@ type Config struct {
 	Leader  func() string   // the leader's address, or empty
 	Servers func() []string // every server's
 	Logger  *slog.Logger
+	Secret  []byte // the cluster's, from which tasks' credentials derive
 }
 
 // Dispatcher serves nodes' connections. While its server is not the leader, it

@@ -16,7 +16,7 @@ import (
 func (r Reader) FindJob(idOrName string) (*structs.Job, error) {
 	id, err := strconv.ParseUint(idOrName, 10, 64)
 	if err == nil {
-		if job := r.State.Job(structs.JobID(id)); job != nil && r.Caller.ActsFor(job.User) {
+		if job := r.State.Job(structs.JobID(id)); job != nil && r.Caller.Reaches(job) {
 			return job, nil
 		}
 		return nil, notFound("there is no job %d that you may see: `muster jobs` lists them", id)

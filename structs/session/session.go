@@ -26,6 +26,7 @@ func muxConfig() *yamux.Config {
 	// Together these are how long a peer that has silently gone is believed in.
 	config.KeepAliveInterval, config.ConnectionWriteTimeout = 15*time.Second, 45*time.Second
 	config.StreamCloseTimeout = 0 // a stream may stay half closed for as long as its ends like
+	config.StreamOpenTimeout = 0  // one that is closed before it is accepted, like an empty stdin, is never acknowledged
 	config.LogOutput = io.Discard
 	return config
 }

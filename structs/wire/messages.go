@@ -11,6 +11,7 @@ package wire
 
 import (
 	"github.com/muster/muster/structs"
+	"github.com/muster/muster/structs/identity"
 )
 
 // Protocol is the ALPN name of the node protocol.
@@ -32,6 +33,8 @@ type Greeting struct {
 	Leader  string // dial this server instead
 	Refusal string // why the node cannot join
 	Removed bool   // the refusal is for good, so the node should end what it still runs
+
+	TaskKey identity.TaskKey
 }
 
 // Down is a message from the leader.

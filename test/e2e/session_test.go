@@ -28,6 +28,11 @@ func TestSessions(t *testing.T) {
 		"caller goes away":  execLosesItsCaller,
 		"task ends":         execEndsWithItsTask,
 		"nothing to get in": execRefusals,
+		"shell left":        shellEndsWhenLeft,
+		"shell abandoned":   shellLosesItsUser,
+		"shell waits":       shellWaits,
+		"idle":              idleTimeout,
+		"credential":        taskCredential,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -165,7 +170,7 @@ func execAtATerminal(u *user) {
 	shell, keyboard = u.atTerminal("exec", job, "--", "sleep", "300")
 	testenv.Eventually(u.t, "the terminal is raw", func() bool { return !cooked() })
 	check(u.t, shell.Process.Signal(syscall.SIGHUP))
-	if shell.expect(130); !cooked() {
+	if shell.expect(exitMuster); !cooked() {
 		u.t.Error("a signal left the terminal raw")
 	}
 	u.release(job)
