@@ -61,6 +61,10 @@ func (s *State) Fork() *Machine {
 // O(1).
 func (m *Machine) Snapshot() *State { return m.state.copy() }
 
+// Peek returns the state itself, which the next Apply changes. It is for an owner that
+// shares it with no other goroutine, and spares it the copying that a snapshot causes.
+func (m *Machine) Peek() *State { return &m.state }
+
 // Apply applies the commands of the Raft entry at index, and returns a result for
 // each. A command that is refused changes nothing.
 func (m *Machine) Apply(index uint64, commands ...Command) ([]Result, *Changes) {

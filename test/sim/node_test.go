@@ -8,6 +8,7 @@ import (
 	"github.com/muster/muster/fsm"
 	"github.com/muster/muster/server/dispatch"
 	"github.com/muster/muster/structs"
+	"github.com/muster/muster/structs/fleet"
 	"github.com/muster/muster/structs/format"
 	"github.com/muster/muster/structs/wire"
 )
@@ -29,7 +30,7 @@ type node struct {
 }
 
 func newNode(w *world, i int) *node {
-	shape := simulated.Shape{
+	shape := fleet.Shape{
 		CPUs: pick(w, 4, 8, 32), Memory: pick(w, 8*structs.GiB, 64*structs.GiB),
 		GPUs: pick(w, 0, 2, 4), GPUModel: pick(w, "A100", "H100"), NUMANodes: pick(w, 1, 2),
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/muster/muster/client"
 	"github.com/muster/muster/client/host"
 	"github.com/muster/muster/client/simulated"
+	"github.com/muster/muster/structs/fleet"
 )
 
 // Nodes are the machines of one client.
@@ -33,7 +34,7 @@ func OpenNodes(ctx context.Context, config host.Config, simulate string) (*Nodes
 		return nil, fmt.Errorf("--simulate: %w", err)
 	}
 	defer file.Close()
-	profiles, err := simulated.ReadNodes(file)
+	profiles, err := fleet.ReadNodes(file)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", simulate, err)
 	}

@@ -1,69 +1,80 @@
-package simulated
+// Package fleet describes nodes that are only simulated.
+package fleet
 
 import (
 	"cmp"
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 
 	"github.com/muster/muster/structs"
+	"github.com/muster/muster/structs/table"
 )
 
 // MaxNodes is several times what one cluster is meant for.
 const MaxNodes = 100_000
 
 // ReadNodes reads a CSV file of nodes. Its columns go by name: name, cpus and
-// memory, and optionally gpus, gpu_model, numa and rack.
+// memory, and optionally gpus, gpu_model, numa and rack; or those of Alibaba's trace.
 func ReadNodes(r io.Reader) ([]structs.NodeProfile, error) {
 	var nodes []structs.NodeProfile
 	seen := map[string]bool{}
-	err := readTable(r, []string{"name", "cpus", "memory"}, []string{"gpus", "gpu_model", "numa", "rack"}, func(row map[string]string) error {
-		node, err := parseNode(row)
-		switch {
-		case err != nil:
-			return err
-		case seen[node.Name]:
-			return fmt.Errorf("an earlier row has the name %s too", node.Name)
-		case len(nodes) == MaxNodes:
-			return fmt.Errorf("a file has at most %d nodes", MaxNodes)
+	adding := func(parse func(table.Row) (structs.NodeProfile, error)) func(table.Row) error {
+		return func(row table.Row) error {
+			node, err := parse(row)
+			switch {
+			case err != nil:
+				return err
+			case seen[node.Name]:
+				return fmt.Errorf("an earlier row has the name %s too", node.Name)
+			case len(nodes) == MaxNodes:
+				return fmt.Errorf("a file has at most %d nodes", MaxNodes)
+			}
+			nodes, seen[node.Name] = append(nodes, node), true
+			return node.Validate()
 		}
-		nodes, seen[node.Name] = append(nodes, node), true
-		return nil
-	})
+	}
+	err := table.Read(r,
+		table.Layout{Required: []string{"name", "cpus", "memory"}, Optional: []string{"gpus", "gpu_model", "numa", "rack"}, Each: adding(parseNode)},
+		table.Layout{Required: []string{"sn", "cpu_milli", "memory_mib"}, Optional: []string{"gpu", "model"}, Each: adding(parseAlibabaNode)},
+	)
 	if err == nil && len(nodes) == 0 {
 		err = errors.New("the file lists no nodes")
 	}
 	return nodes, err
 }
 
-func parseNode(row map[string]string) (structs.NodeProfile, error) {
-	shape := Shape{GPUModel: row["gpu_model"]}
-	err := errors.Join(
-		parseCount("cpus", row["cpus"], 1, structs.MaxCPUs, &shape.CPUs),
-		parseCount("gpus", cmp.Or(row["gpus"], "0"), 0, structs.MaxGPUs, &shape.GPUs),
-		parseCount("numa", cmp.Or(row["numa"], "1"), 1, structs.MaxNUMANodes, &shape.NUMANodes),
+func parseNode(row table.Row) (structs.NodeProfile, error) {
+	shape := Shape{GPUModel: row["gpu_model"], NUMANodes: 1}
+	err := cmp.Or(
+		row.Whole("cpus", 1, structs.MaxCPUs, &shape.CPUs),
+		row.Parse("memory", shape.Memory.Set),
+		row.Whole("gpus", 0, structs.MaxGPUs, &shape.GPUs),
+		row.Whole("numa", 1, structs.MaxNUMANodes, &shape.NUMANodes),
 	)
 	if err != nil {
 		return structs.NodeProfile{}, err
-	}
-	if err := shape.Memory.Set(row["memory"]); err != nil {
-		return structs.NodeProfile{}, fmt.Errorf("memory: %w", err)
 	}
 	node := shape.Profile(row["name"])
 	if rack := row["rack"]; rack != "" {
 		node.Labels = map[string]string{"rack": rack}
 	}
-	return node, node.Validate()
+	return node, nil
 }
 
-func parseCount(column, text string, least, most int, into *int) error {
-	// A spreadsheet may have written 8 as 8.0.
-	n, err := strconv.ParseFloat(text, 64)
-	if *into = int(n); err != nil || float64(*into) != n || *into < least || *into > most {
-		return fmt.Errorf("%s: %q is not a whole number from %d to %d", column, text, least, most)
+func parseAlibabaNode(row table.Row) (structs.NodeProfile, error) {
+	const whole = int(structs.WholeCPU)
+	var milliCPUs, mib, gpus int
+	err := cmp.Or(
+		row.Whole("cpu_milli", whole, structs.MaxCPUs*whole, &milliCPUs),
+		row.Whole("memory_mib", 1, int(structs.PiB/structs.MiB), &mib),
+		row.Whole("gpu", 0, structs.MaxGPUs, &gpus),
+	)
+	if err != nil {
+		return structs.NodeProfile{}, err
 	}
-	return nil
+	shape := Shape{CPUs: milliCPUs / whole, Memory: structs.Bytes(mib) * structs.MiB, GPUs: gpus, GPUModel: row["model"], NUMANodes: 1}
+	return shape.Profile(row["sn"]), nil
 }
 
 // Shape is the size of a simulated node.
