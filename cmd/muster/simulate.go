@@ -71,7 +71,7 @@ func (f *simulateFlags) replay(cmd *cobra.Command) (*simulate.Report, error) {
 		if err != nil {
 			return nil, err
 		}
-		if err := cmp.Or(replay.WritePlacements(file), file.Close()); err != nil {
+		if err := cmp.Or(writePlacements(file, replay), file.Close()); err != nil {
 			return nil, err
 		}
 	}

@@ -1,14 +1,17 @@
 package main
 
 import (
+	"encoding/csv"
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
 	"github.com/muster/muster/cmd/muster/render"
 	"github.com/muster/muster/server/simulate"
+	"github.com/muster/muster/structs"
 )
 
 func printReplay(w io.Writer, report *simulate.Report) {
@@ -114,4 +117,19 @@ func printReplayObstacles(w io.Writer, obstacles []simulate.Obstacle) {
 	if len(obstacles) > shown {
 		fmt.Fprintf(w, "--json has all %d reasons.\n", len(obstacles))
 	}
+}
+
+func writePlacements(w io.Writer, replay *simulate.Replay) error {
+	seconds := func(d structs.Duration) string {
+		if d == simulate.Endless {
+			return ""
+		}
+		return strconv.FormatFloat(float64(d/(structs.Millisecond/1000))/1e6, 'f', -1, 64)
+	}
+	rows := [][]string{{"name", "index", "node", "start", "end", "gpus"}}
+	for p := range replay.Placements {
+		gpus := strings.ReplaceAll(render.List(p.GPUs), ",", "|")
+		rows = append(rows, []string{render.Cell(p.Job.Name), strconv.Itoa(p.Index), p.Node, seconds(p.Start), seconds(p.End), gpus})
+	}
+	return csv.NewWriter(w).WriteAll(rows)
 }

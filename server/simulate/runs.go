@@ -1,16 +1,10 @@
 package simulate
 
 import (
-	"encoding/csv"
-	"io"
-	"strconv"
-	"strings"
-
 	"github.com/tidwall/btree"
 
 	"github.com/muster/muster/fsm"
 	"github.com/muster/muster/structs"
-	"github.com/muster/muster/structs/table"
 )
 
 // run is an allocation as its node sees it. Its process never saves its work, and never
@@ -140,25 +134,4 @@ func (r *Replay) Placements(yield func(Placement) bool) {
 			return
 		}
 	}
-}
-
-// WritePlacements writes the placements as CSV.
-func (r *Replay) WritePlacements(w io.Writer) error {
-	inSeconds := func(d structs.Duration) string {
-		if d == Endless {
-			return ""
-		}
-		return strconv.FormatFloat(float64(d/structs.Millisecond)/1000, 'f', -1, 64)
-	}
-	out := csv.NewWriter(w)
-	_ = out.Write([]string{"name", "index", "node", "start", "end", "gpus"}) // Error reports it
-	for p := range r.Placements {
-		gpus := make([]string, len(p.GPUs))
-		for i, gpu := range p.GPUs {
-			gpus[i] = strconv.Itoa(gpu)
-		}
-		_ = out.Write([]string{table.Text(p.Job.Name), strconv.Itoa(p.Index), p.Node, inSeconds(p.Start), inSeconds(p.End), strings.Join(gpus, "|")})
-	}
-	out.Flush()
-	return out.Error()
 }

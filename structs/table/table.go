@@ -1,4 +1,4 @@
-// Package table reads CSV files as people save them, and writes cells that stay text.
+// Package table reads CSV files as people save them.
 package table
 
 import (
@@ -147,12 +147,4 @@ func (l Layout) take(row Row) error {
 		}
 	}
 	return l.Each(row)
-}
-
-// Text makes a cell safe to open in a spreadsheet, which would run one that looks like a formula.
-func Text(cell string) string {
-	if strings.IndexAny(cell, "=+-@\t\r\n") == 0 {
-		return "'" + cell
-	}
-	return cell
 }
