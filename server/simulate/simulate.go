@@ -35,6 +35,7 @@ const (
 // Replay is a trace that has been run until nothing more would happen.
 type Replay struct {
 	machine   *fsm.Machine
+	scheduler *scheduler.Scheduler
 	planner   *planner.Planner
 	admission scheduler.Admission
 	now       structs.Time
@@ -140,8 +141,9 @@ func (r *Replay) found(config Config) error {
 			return results[0].Err
 		}
 	}
-	state := r.machine.Snapshot()
-	r.planner, r.shares = planner.New(state, scheduler.New(1, scheduler.Serially)), newShares(state.Queues(), r.capacity)
+	state := r.machine.Peek()
+	r.scheduler = scheduler.New(1, scheduler.Serially)
+	r.planner, r.shares = planner.New(state, r.scheduler), newShares(state.Queues(), r.capacity)
 	return nil
 }
 
@@ -206,15 +208,14 @@ func (r *Replay) startOrDrop(job *record) {
 
 // explainWaiting says why the jobs that are left have no place. Like jobs have the same reason.
 func (r *Replay) explainWaiting() {
-	state, reasons := r.machine.Peek(), map[string]string{}
+	state, outlook, reasons := r.machine.Peek(), r.scheduler.Outlook(), map[string]string{}
 	for i, job := range r.accepted {
 		if job.fate != waiting || job.why != "" {
 			continue
 		}
 		like := fmt.Sprint(job.Queue, " ", job.User, " ", job.Count, job.Amounts, job.GPUModels)
 		if reasons[like] == "" {
-			why := scheduler.Explain(state, state.Job(structs.JobID(i+1)), r.now)
-			reasons[like] = cmp.Or(why, "a limit or the order of queue "+job.Queue+" holds it back")
+			reasons[like] = outlook.Explain(state, state.Job(structs.JobID(i+1)), r.now)
 		}
 		job.why = reasons[like]
 	}
