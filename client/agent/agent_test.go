@@ -105,7 +105,7 @@ func TestATaskOverItsShareOfAGPUIsKilled(t *testing.T) {
 	s := begin(t, Run{Key: key(1), Grant: halfGPU, Started: 1})
 	s.assign(wire.Assignment{ID: 1, Grant: halfGPU, Started: true})
 	using := func(memory structs.Bytes) News {
-		return News{Samples: []Sample{{key(1), structs.Usage{GPUMemory: memory}}}}
+		return News{Samples: []Sample{{Key: key(1), Usage: structs.Usage{GPUMemory: memory}}}}
 	}
 	if orders, up := s.hear(using(40 * structs.GiB)); len(orders.Kill) != 0 || len(up.Samples) != 1 {
 		t.Fatalf("within its share: got %+v and %+v", orders, up)
