@@ -14,7 +14,14 @@ import (
 	"github.com/muster/muster/test/testenv"
 )
 
-func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"muster": main}) }
+func TestMain(m *testing.M) {
+	// A command that a test runs in this process starts this binary as its keeper, which
+	// would otherwise run the tests again, and so on without end.
+	if len(os.Args) > 1 && os.Args[1] == "keeper" {
+		main()
+	}
+	testscript.Main(m, map[string]func(){"muster": main})
+}
 
 // TestStories runs the real program through the scripts in testdata/stories.
 func TestStories(t *testing.T) {
