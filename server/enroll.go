@@ -104,11 +104,18 @@ func (s *Server) join(ctx context.Context, token *identity.Token) error {
 	if onLoopback(s.address) && !slices.ContainsFunc(token.Servers, onLoopback) {
 		return fmt.Errorf("the cluster's servers could not reach this one at %s: give --listen an address of this machine on their network", s.address)
 	}
+	// A replacement has the address of a server that the token names. Its port is bound
+	// but not yet served, so a call to it would hang.
+	others := *token
+	others.Servers = slices.DeleteFunc(slices.Clone(token.Servers), func(address string) bool { return address == s.address })
+	if len(others.Servers) == 0 {
+		return fmt.Errorf("the token names no server but %s, which is this one's own address: give another --listen, or make a new token", s.address)
+	}
 	// The token will be spent on this claim, so the claim must survive a crash.
 	if err := s.dir.save(); err != nil {
 		return err
 	}
-	answer, err := identity.JoinServer(ctx, token, identity.JoinServerRequest{
+	answer, err := identity.JoinServer(ctx, &others, identity.JoinServerRequest{
 		Claim: s.dir.Claim, Name: s.config.Name, Address: s.address, Format: format.State.Newest,
 	})
 	if err != nil {

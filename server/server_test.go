@@ -136,6 +136,15 @@ func TestAServerTokenWorksForOneServer(t *testing.T) {
 	awaitVoters(t, api, 2)
 }
 
+func TestAJoiningServerDoesNotCallItself(t *testing.T) {
+	t.Parallel()
+	first, stop := start(t, founder(t))
+	config := joiner(t, adminOf(t, first), "s1")
+	stop()
+	config.Listen = config.Join.Servers[0]
+	refused(t, config, "this one's own address")
+}
+
 func TestFoundingSurvivesACrashHalfWay(t *testing.T) {
 	t.Parallel()
 	config := founder(t)
