@@ -224,6 +224,22 @@ func TestAShutdownIsNotBlamedOnTheTask(t *testing.T) {
 	n.wantEnd(key, structs.ReasonNodeLost, 143, "shuts down")
 }
 
+func TestAShutdownThatReachesATaskFirstIsNotItsFault(t *testing.T) {
+	t.Parallel()
+	n := newNode(t)
+	key := n.start(`echo $$; exec sleep 600`)
+	task, keeper := n.pids(key)[0], n.layout().Keeper
+	must(t, unix.Kill(keeper, unix.SIGSTOP))
+	must(t, unix.Kill(task, unix.SIGTERM))
+	testenv.Eventually(t, "the task dies", func() bool {
+		status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", task))
+		return err != nil || strings.Contains(string(status), "zombie")
+	})
+	must(t, unix.Kill(keeper, unix.SIGTERM))
+	must(t, unix.Kill(keeper, unix.SIGCONT))
+	n.wantEnd(key, structs.ReasonNodeLost, 143, "shuts down")
+}
+
 func TestAnEphemeralMachineLeavesNothing(t *testing.T) {
 	t.Parallel()
 	n := newNode(t, func(n *node) { n.config.Ephemeral = true })

@@ -180,7 +180,10 @@ func (k *keeper) obey(orders *Orders) {
 // close ends every run, through no fault of its own, and then the keeper.
 func (k *keeper) close(end func(agent.Stop), why string) {
 	k.closing = true
-	for key := range k.runs {
+	for key, r := range k.runs {
+		if r.terminated() {
+			r.reason, r.message = structs.ReasonNodeLost, why
+		}
 		end(agent.Stop{Key: key, Reason: structs.ReasonNodeLost, Message: why})
 	}
 }

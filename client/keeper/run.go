@@ -50,6 +50,15 @@ func (r *run) blame(reason structs.Reason, message string) {
 	}
 }
 
+// shutdownSpread is how long the end of a terminated run is held back. A machine that
+// shuts down signals every process, and a task may die before the keeper hears.
+const shutdownSpread = structs.Second
+
+// terminated reports whether a run is dying of a SIGTERM that the keeper did not send.
+func (r *run) terminated() bool {
+	return r.phase == dying && r.reason == structs.ReasonExit && *r.exitCode == 128+int(unix.SIGTERM)
+}
+
 func (k *keeper) startNext() {
 	if Uptime() >= k.lease {
 		return
@@ -210,7 +219,7 @@ func (r *run) memoryFault() (structs.Reason, string) {
 // drained. The last death wakes the keeper, as every orphan is its child. The
 // look that is set here is for a group that empties only a moment after that.
 func (k *keeper) bury(r *run, now structs.Uptime) {
-	if r.pid != 0 || !r.group.Gone() {
+	if r.pid != 0 || r.terminated() && now.Sub(r.dyingSince) < shutdownSpread || !r.group.Gone() {
 		r.group.Kill()
 		r.killAt = now.Add(min(max(now.Sub(r.dyingSince), 2*structs.Millisecond), structs.Second))
 		return
