@@ -39,15 +39,15 @@ func openCLDrivers() []string {
 	return slices.DeleteFunc(slices.Compact(libraries), func(library string) bool { return library == "" })
 }
 
+func isPoCL(library string) bool { return strings.HasPrefix(filepath.Base(library), "libpocl") }
+
 // findOpenCL gives each driver a process of its own, so that a broken one costs
 // only its own devices.
 func (d drivers) findOpenCL(ctx context.Context, withCPUs bool) ([]opencl.Device, []Problem) {
 	var libraries []string
 	if d.listOpenCL != nil {
 		// PoCL is slow to start, and any GPU that it has is another driver's too.
-		libraries = slices.DeleteFunc(openCLDrivers(), func(library string) bool {
-			return !withCPUs && strings.HasPrefix(filepath.Base(library), "libpocl")
-		})
+		libraries = slices.DeleteFunc(openCLDrivers(), func(library string) bool { return !withCPUs && isPoCL(library) })
 	}
 	listed, failures := make([][]opencl.Device, len(libraries)), make([]error, len(libraries))
 	var running sync.WaitGroup
@@ -73,7 +73,11 @@ func (d drivers) findOpenCL(ctx context.Context, withCPUs bool) ([]opencl.Device
 		}
 	}
 	if withCPUs && !slices.ContainsFunc(devices, func(device opencl.Device) bool { return device.CPU }) {
-		problems = append(problems, serious("install a driver such as PoCL, and use a muster that was built with cgo", "--opencl-cpu is given, but OpenCL lists no CPU device"))
+		fix := "install a driver such as PoCL, and use a muster that was built with cgo"
+		if slices.ContainsFunc(libraries, isPoCL) {
+			fix = "PoCL is installed, but lists none if it cannot write its cache: make $HOME writable, or set POCL_CACHE_DIR to a folder that is"
+		}
+		problems = append(problems, serious(fix, "--opencl-cpu is given, but OpenCL lists no CPU device"))
 	}
 	return devices, problems
 }

@@ -43,6 +43,11 @@ func TestPoCL(t *testing.T) {
 			t.Errorf("facts are missing from %+v", gpu)
 		}
 	}
+
+	t.Setenv("POCL_CACHE_DIR", "/dev/null/cache")
+	m, err := Discover(t.Context(), Options{OpenCLCPU: true})
+	must(t, err)
+	wantProblem(t, m, true, "cannot write its cache")
 }
 
 func TestOpenCLBesideTheVendorsDrivers(t *testing.T) {

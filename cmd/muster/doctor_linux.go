@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"os"
 
 	"github.com/muster/muster/client/host"
 	"github.com/muster/muster/structs/view"
@@ -17,13 +16,10 @@ func isolationFindings(ctx context.Context) []view.Finding {
 	}
 	var found []view.Finding
 	for _, lack := range lacking {
-		found = append(found, view.Finding{What: fmt.Sprintf("the kernel cannot enforce %s here: %s", lack.What, lack.Why)})
+		found = append(found, view.Finding{What: fmt.Sprintf("a client cannot enforce %s here: %s", lack.What, lack.Why)})
 	}
 	if len(found) > 0 {
 		found[len(found)-1].Fix = "run the client as root in a cgroup of its own, as under `systemd-run --scope -p Delegate=yes`"
-	}
-	if os.Geteuid() != 0 {
-		found = append(found, view.Finding{What: "a client that is not root is given only its own account's work"})
 	}
 	return found
 }
