@@ -18,8 +18,9 @@ func newDevCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "dev",
 		Short: "Run a lasting cluster on this machine",
-		Long: `Run a lasting cluster on this machine, with you as its admin. Its jobs are
-still there, and still running, when it is started again.`,
+		Long: `Run a lasting cluster on this machine, with you as its admin. Stopping it
+does not end its jobs: a minute later their tasks pause, and keep their memory and
+GPUs until it is started again. To end them, use "muster stop" first.`,
 		Args: arguments(),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			switch {
