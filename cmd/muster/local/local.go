@@ -53,6 +53,9 @@ type Cluster struct {
 
 var errClosed = errors.New("the local cluster was closed")
 
+// clientFolder is the client's data directory, within the cluster's.
+const clientFolder = "client"
+
 // Start returns once the cluster's nodes are registered. The cluster outlasts ctx.
 func Start(ctx context.Context, config Config) (*Cluster, error) {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
@@ -66,7 +69,7 @@ func Start(ctx context.Context, config Config) (*Cluster, error) {
 
 func (c *Cluster) start(ctx context.Context) (err error) {
 	if c.config.Ephemeral && c.config.DataDir == "" {
-		if c.config.DataDir, err = os.MkdirTemp("", "muster-local-"); err != nil {
+		if c.config.DataDir, err = makeTemporary(c.config.Logger); err != nil {
 			return err
 		}
 		c.temporary = true
@@ -79,7 +82,7 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	if err := c.startFounder(ctx); err != nil {
 		return err
 	}
-	clientDir := filepath.Join(c.config.DataDir, "client")
+	clientDir := filepath.Join(c.config.DataDir, clientFolder)
 	c.nodes, err = OpenNodes(ctx, host.Config{
 		DataDir: clientDir, Advertise: "127.0.0.1", OpenCLCPU: c.config.OpenCLCPU, Ephemeral: c.config.Ephemeral, Logger: c.config.Logger,
 	}, c.config.Simulate)
