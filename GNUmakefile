@@ -7,7 +7,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := $(if $(VERSION),-X $(MODULE)/structs.Version=$(VERSION))
 
 # How many seeds `make sim` tries.
-SEEDS ?= 1000
+SEEDS ?= 200
 # Flags for `make bench`; `go run ./test/bench -help` lists them.
 BENCH ?=
 

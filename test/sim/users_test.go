@@ -65,6 +65,11 @@ func (w *world) submit() {
 		spec.Tasks = append(spec.Tasks, w.randomTask(fmt.Sprint("task", i)))
 	}
 	w.complicate(spec)
+	if spec.Gang || spec.Tasks[0].MinCount > 0 {
+		for i := range spec.Tasks {
+			spec.Tasks[i].Exclusive = false // several whole nodes could be above the queue's limit
+		}
+	}
 	w.must(spec.Normalize())
 	w.users.admission.Admit(w.quorum.state, spec, user)
 	w.keepSubmitting(spec)
