@@ -117,7 +117,7 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 		{"POST /v1/jobs", smallJob + "{}", 400, "after top-level value"},
 		{"POST /v1/jobs", `[]`, 400, "the body: it must be an object"},
 		{"POST /v1/jobs", "{\"name\":\"caf\xe9\"}", 400, "not UTF-8"},
-		{"POST /v1/jobs", `{"framework":"pytorch"}`, 400, "framework: there is no such field"},
+		{"POST /v1/jobs", `{"schedule":"@daily"}`, 400, "schedule: there is no such field"},
 		{"POST /v1/jobs", `{"tasks":{}}`, 400, "tasks: it must be a list"},
 		{"POST /v1/jobs", `{"time_limit":60}`, 400, "time_limit: it must be a string"},
 		{"POST /v1/jobs", task(`"image":{"a":1}`), 400, "tasks[1].image: there is no such field"},

@@ -12,8 +12,11 @@ import (
 	"github.com/muster/muster/structs/view"
 )
 
-// forecastPatience bounds how long one answer spends looking ahead.
-const forecastPatience = time.Second
+// One answer looks ahead for forecastPatience, but for leastSteps however busy the machine is.
+const (
+	forecastPatience = time.Second
+	leastSteps       = 12
+)
 
 const tooFarAhead = "too much is ahead of it to foresee"
 
@@ -41,8 +44,11 @@ func (x *exchange) inquire(answer func() error) error {
 }
 
 func (x *exchange) forecast(job structs.JobID, outlook *scheduler.Outlook, now structs.Time) *planner.Forecast {
-	began := time.Now()
-	return planner.NewForecast(x.State, outlook, job, now, func() bool { return time.Since(began) > forecastPatience })
+	began, steps := time.Now(), 0
+	return planner.NewForecast(x.State, outlook, job, now, func() bool {
+		steps++
+		return steps > leastSteps && time.Since(began) > forecastPatience
+	})
 }
 
 func getWhy(x *exchange) error {
