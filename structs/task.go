@@ -51,6 +51,10 @@ type TaskSpec struct {
 	Stderr string `json:"stderr,omitempty"`
 	// IdleTimeout stops it after this long with nothing going on.
 	IdleTimeout Duration `json:"idle_timeout,omitempty"`
+
+	// OriginalCount is, in a retry of some instances, the Count of the job that first
+	// ran them. They are told that one, so that each takes the same part of the work.
+	OriginalCount int `json:"original_count,omitempty"`
 }
 
 // Defaults of a task.
@@ -155,6 +159,8 @@ func (t *TaskSpec) validateInstances() *SpecError {
 		return invalid("grid", "%w", t.Grid.validate())
 	case *t.Count < 0:
 		return invalid("count", "it cannot be negative")
+	case t.OriginalCount != 0 && (t.OriginalCount < *t.Count || t.OriginalCount > MaxInstances):
+		return invalid("original_count", "%d is not from the count, %d, to %d", t.OriginalCount, *t.Count, MaxInstances)
 	case all.Len() != *t.Count:
 		return invalid("count", "it is %d, and indexes names %d instances: leave it out", *t.Count, all.Len())
 	case len(t.Indexes) > 0 && all[len(all)-1].Last > MaxIndex:

@@ -1,6 +1,7 @@
 package launch
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"regexp"
@@ -41,13 +42,13 @@ func (n *Node) musterVariables(launch *agent.Launch, scratch string) variables {
 		"MUSTER_JOB_ID":  fmt.Sprint(launch.Job.ID),
 		"MUSTER_TASK":    task.Name,
 		"MUSTER_INDEX":   strconv.Itoa(launch.Index),
-		"MUSTER_COUNT":   strconv.Itoa(launch.Count),
+		"MUSTER_COUNT":   strconv.Itoa(cmp.Or(task.OriginalCount, launch.Count)),
 		"MUSTER_ATTEMPT": strconv.Itoa(launch.Attempt),
 		"MUSTER_NODE":    n.Name,
 		"MUSTER_SCRATCH": scratch,
 	}
 	for i, name := range task.PortNames() {
-		own["MUSTER_PORT_"+variableName(name)] = strconv.Itoa(launch.Grant.Ports[i])
+		own["MUSTER_PORT_"+structs.VariableName(name)] = strconv.Itoa(launch.Grant.Ports[i])
 	}
 	maps.Copy(own, task.Grid.At(launch.Index))
 	return own

@@ -5,7 +5,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,13 +17,6 @@ import (
 const maxVariable = 128<<10 - 1
 
 func fitsVariable(name, value string) bool { return len(name+"=")+len(value) <= maxVariable }
-
-var notInVariables = regexp.MustCompile(`\W`)
-
-// variableName spells the name of a task or a port as the end of a variable's.
-func variableName(name string) string {
-	return strings.ToUpper(notInVariables.ReplaceAllString(name, "_"))
-}
 
 // endpoint is the ip:port of one of a member's ports. It is never a host name, which
 // other nodes may not resolve.
@@ -53,11 +45,11 @@ func gangEndpoints(launch *agent.Launch) map[string][]string {
 func (v variables) addPeers(launch *agent.Launch, user *account, scratch string) error {
 	if spec, leader := launch.Job.Spec, launch.Job.Leader; leader != nil {
 		for _, port := range spec.Tasks[leader.Task].PortNames() {
-			v["MUSTER_LEADER_"+variableName(port)] = endpoint(spec, leader, port)
+			v["MUSTER_LEADER_"+structs.VariableName(port)] = endpoint(spec, leader, port)
 		}
 	}
 	for task, endpoints := range gangEndpoints(launch) {
-		name, list := "MUSTER_HOSTS_"+variableName(task), strings.Join(endpoints, ",")
+		name, list := "MUSTER_HOSTS_"+structs.VariableName(task), strings.Join(endpoints, ",")
 		if v[name] = list; fitsVariable(name, list) {
 			continue
 		}

@@ -24,6 +24,17 @@ func attemptName(alloc *view.Allocation) string {
 	return instanceName(alloc)
 }
 
+// trialName also has the values of its grid.
+func trialName(alloc *view.Allocation) string {
+	if len(alloc.Grid) > 0 {
+		return fmt.Sprintf("%s {%s}", attemptName(alloc), describePairs(alloc.Grid))
+	}
+	return attemptName(alloc)
+}
+
+// maxGPUsNamed keeps an allocation's place to one line.
+const maxGPUsNamed = 2
+
 // describePlace says what an allocation was given on its node.
 func describePlace(alloc *view.Allocation) string {
 	cpus := "CPU " + alloc.CPUs.String()
@@ -36,11 +47,16 @@ func describePlace(alloc *view.Allocation) string {
 	if len(alloc.NUMA) > 0 {
 		parts = append(parts, "NUMA "+render.List(alloc.NUMA))
 	}
-	if len(alloc.GPUs) > 0 {
+	if len(alloc.GPUs) > maxGPUsNamed {
+		parts = append(parts, render.Count(len(alloc.GPUs), "GPU"))
+	} else if len(alloc.GPUs) > 0 {
 		parts = append(parts, describeGPUs(alloc.GPUs))
 	}
 	if len(alloc.Ports) > 0 {
 		parts = append(parts, "ports "+describePairs(alloc.Ports))
+	}
+	if alloc.OnNotice {
+		parts = append(parts, "on notice: this place is reserved for another job, which may preempt it")
 	}
 	return strings.Join(parts, ", ")
 }
@@ -78,9 +94,9 @@ func describePairs[V any](pairs map[string]V) string {
 // state says it all.
 func describeReason(reason structs.Reason, code *int) string {
 	switch {
-	case reason == structs.ReasonCancelled, reason == structs.ReasonExit && code != nil && *code == 0:
+	case reason == structs.ReasonCancelled, reason == structs.ReasonExit && (code == nil || *code == 0):
 		return ""
-	case reason == structs.ReasonExit && code != nil:
+	case reason == structs.ReasonExit:
 		return fmt.Sprintf("exit code %d", *code)
 	default:
 		return reason.String()
@@ -89,7 +105,7 @@ func describeReason(reason structs.Reason, code *int) string {
 
 // describeState is a state with its reason: "failed (exit code 3)".
 func describeState(state fmt.Stringer, reason structs.Reason, code *int) string {
-	if cause := describeReason(reason, code); cause != "" {
+	if cause := describeReason(reason, code); cause != "" && cause != state.String() {
 		return fmt.Sprintf("%v (%s)", state, cause)
 	}
 	return state.String()
@@ -113,8 +129,23 @@ func describeEnd(state, elapsed, message string) string {
 	return state
 }
 
-func describeAllocEnd(alloc *view.Allocation) string {
-	return describeEnd(describeState(alloc.State, alloc.Reason, alloc.ExitCode), render.Elapsed(alloc.Started, alloc.Finished), alloc.Message)
+// describeFailure is a sentence about an attempt that went wrong, or is about to.
+func describeFailure(alloc *view.Allocation) string {
+	state := describeState(alloc.State, alloc.Reason, alloc.ExitCode)
+	if !alloc.State.Final() {
+		state = "is " + state
+	} else if alloc.State.Interrupted() {
+		state = "was " + state
+	}
+	return fmt.Sprintf("%s on %s %s", trialName(alloc), alloc.Node, describeEnd(state, render.Elapsed(alloc.Started, alloc.Finished), alloc.Message))
+}
+
+// describeSetback also says if the attempt's instance runs again for no retry.
+func describeSetback(alloc *view.Allocation) string {
+	if alloc.Requeued {
+		return describeFailure(alloc) + "; requeued, no retry spent"
+	}
+	return describeFailure(alloc)
 }
 
 // describeCounts lists the states that some of a job's instances are in.
@@ -131,4 +162,11 @@ func joinCounts(labels []string, counts ...int) string {
 		}
 	}
 	return strings.Join(parts, ", ")
+}
+
+func describeRestarts(job *view.Job) string {
+	if job.RetriesSpent == 0 {
+		return render.Count(job.Restarts, "restart") + ", no retry spent"
+	}
+	return fmt.Sprintf("%s, %d of them on a retry", render.Count(job.Restarts, "restart"), min(job.RetriesSpent, job.Restarts))
 }

@@ -38,7 +38,7 @@ type follower struct {
 	abort               context.CancelCauseFunc
 	liveSlots, endSlots chan struct{}
 	streams             sync.WaitGroup
-	latest              map[instance]*followed
+	latest              sync.Map // of instance to *followed, until that has had its say
 	saidCrowded         bool
 	incomplete          atomic.Bool // some log could not be read
 }
@@ -48,7 +48,7 @@ type instance struct {
 	index int
 }
 
-// followed is an attempt whose output is being printed, or has been.
+// followed is an attempt whose output is being printed.
 type followed struct {
 	attempt int
 	end     chan ending   // takes its final state, and is then set to nil
@@ -67,7 +67,6 @@ func newFollower(printer *logPrinter) *follower {
 		ended:     func(*view.Allocation, *view.Job) {},
 		liveSlots: make(chan struct{}, maxLiveStreams),
 		endSlots:  make(chan struct{}, maxEndedStreams),
-		latest:    map[instance]*followed{},
 	}
 }
 
@@ -76,11 +75,11 @@ func newFollower(printer *logPrinter) *follower {
 type selector func(event *view.JobEvent) (tail int, last bool)
 
 // follow returns the job as last seen, once all that was selected is printed.
-func (f *follower) follow(ctx context.Context, id structs.JobID, choose selector) (view.Job, error) {
+func (f *follower) follow(ctx context.Context, id structs.JobID, instances sdk.Instances, choose selector) (view.Job, error) {
 	ctx, f.abort = context.WithCancelCause(ctx)
 	defer f.abort(nil)
 	var job view.Job
-	for event, err := range f.printer.client.Watch(ctx, sdk.Ref(id)) {
+	for event, err := range f.printer.client.WatchInstances(ctx, sdk.Ref(id), instances) {
 		if err != nil {
 			f.abort(err)
 			break
@@ -100,8 +99,12 @@ func (f *follower) follow(ctx context.Context, id structs.JobID, choose selector
 }
 
 func (f *follower) observe(ctx context.Context, alloc *view.Allocation, job *view.Job, tail int) {
+	if ctx.Err() != nil {
+		return
+	}
 	key := instance{alloc.Task, alloc.Index}
-	current := f.latest[key]
+	stored, _ := f.latest.Load(key)
+	current, _ := stored.(*followed)
 	if current == nil || current.attempt < alloc.Attempt {
 		slots, found := f.takeSlot(ctx, alloc)
 		if !found {
@@ -109,9 +112,9 @@ func (f *follower) observe(ctx context.Context, alloc *view.Allocation, job *vie
 		}
 		previous, end, printed := current, make(chan ending, 1), make(chan struct{})
 		current = &followed{alloc.Attempt, end, printed}
-		f.latest[key] = current
+		f.latest.Store(key, current)
 		f.streams.Go(func() {
-			defer func() { close(printed); <-slots }()
+			defer func() { f.latest.CompareAndDelete(key, current); close(printed); <-slots }()
 			if previous != nil {
 				<-previous.printed
 			}

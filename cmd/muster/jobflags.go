@@ -121,19 +121,26 @@ func (j *jobFlags) read(cmd *cobra.Command, args []string) (*structs.JobSpec, er
 }
 
 // resolveAfter gives spec the ids of the jobs that it is to run after.
-func (j *jobFlags) resolveAfter(ctx context.Context, client *sdk.Client, spec *structs.JobSpec) error {
-	for _, name := range j.after {
-		id, err := strconv.ParseUint(strings.TrimSpace(name), 10, 64)
+func (j *jobFlags) resolveAfter(ctx context.Context, client *sdk.Client, spec *structs.JobSpec) (err error) {
+	spec.After, err = resolveJobs(ctx, client, j.after)
+	return err
+}
+
+// resolveJobs turns the names in an after into ids.
+func resolveJobs(ctx context.Context, client *sdk.Client, names []string) (ids []structs.JobID, err error) {
+	for _, name := range names {
+		name = strings.TrimSpace(name)
+		id, err := strconv.ParseUint(name, 10, 64)
 		if err != nil {
-			job, err := client.Job(ctx, strings.TrimSpace(name))
+			job, err := client.Job(ctx, name)
 			if err != nil {
-				return fmt.Errorf("after: %w", err)
+				return nil, fmt.Errorf("after: %w", err)
 			}
 			id = uint64(job.ID)
 		}
-		spec.After = append(spec.After, structs.JobID(id))
+		ids = append(ids, structs.JobID(id))
 	}
-	return nil
+	return ids, nil
 }
 
 // override applies the flags that were given.

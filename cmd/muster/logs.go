@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,8 +19,7 @@ func init() { register(groupJobs, newLogsCommand) }
 
 // logSelection is which of a job's output the user asked for.
 type logSelection struct {
-	task          string
-	index         *int
+	sdk.Instances
 	attempt, tail int
 }
 
@@ -39,7 +39,7 @@ func newLogsCommand() *cobra.Command {
 				}
 			}
 			if cmd.Flags().Changed("index") {
-				selection.index = &index
+				selection.Index = &index
 			}
 			job, err := client.Job(cmd.Context(), args[0])
 			if err != nil {
@@ -57,7 +57,7 @@ func newLogsCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on as more is written, through later attempts, until the job ends")
-	cmd.Flags().StringVar(&selection.task, "task", "", "only the task of this `name`")
+	cmd.Flags().StringVar(&selection.Task, "task", "", "only the task of this `name`")
 	cmd.Flags().IntVar(&index, "index", 0, "only instance `N`, from 0")
 	cmd.Flags().IntVar(&selection.attempt, "attempt", 0, "attempt `N`, from 1, in place of the latest")
 	cmd.Flags().IntVarP(&selection.tail, "tail", "n", 0, "only the last `N` lines of each instance")
@@ -67,29 +67,29 @@ func newLogsCommand() *cobra.Command {
 
 // count says how many instances are selected, and refuses a selection of none.
 func (s *logSelection) count(job *view.Job) (int, error) {
-	instances, most := 0, 0
-	var names []string
+	instances := 0
+	var names, indexes []string
 	for _, task := range job.Spec.Tasks {
-		if names = append(names, task.Name); s.task != "" && s.task != task.Name {
+		if names = append(names, task.Name); s.Task != "" && s.Task != task.Name {
 			continue
 		}
-		if most = max(most, *task.Count); s.index == nil {
+		if indexes = append(indexes, fmt.Sprintf("%s has %s", task.Name, cmp.Or(task.Instances().String(), "none"))); s.Index == nil {
 			instances += *task.Count
-		} else if *s.index >= 0 && *s.index < *task.Count {
+		} else if task.Instances().Contains(*s.Index) {
 			instances++
 		}
 	}
 	switch {
-	case most == 0:
-		return 0, fmt.Errorf("job %d has no task %q: it has %s", job.ID, s.task, strings.Join(names, ", "))
+	case indexes == nil:
+		return 0, fmt.Errorf("job %d has no task %q: it has %s", job.ID, s.Task, strings.Join(names, ", "))
 	case instances == 0:
-		return 0, fmt.Errorf("--index %d: the indexes go from 0 to %d", *s.index, most-1)
+		return 0, fmt.Errorf("job %d has no such index: task %s", job.ID, strings.Join(indexes, ", and "))
 	}
 	return instances, nil
 }
 
 func (s *logSelection) excludes(alloc view.Allocation) bool {
-	return s.task != "" && alloc.Task != s.task || s.index != nil && alloc.Index != *s.index || s.attempt != 0 && alloc.Attempt != s.attempt
+	return s.attempt != 0 && alloc.Attempt != s.attempt
 }
 
 // latestAttempts drops each allocation that a later one of its instance replaced.
@@ -105,7 +105,7 @@ func latestAttempts(allocs []view.Allocation) []view.Allocation {
 // print writes what there is now, one instance after another.
 func (s *logSelection) print(ctx context.Context, printer *logPrinter, job *view.Job, single bool) error {
 	var allocs []view.Allocation
-	for alloc, err := range printer.client.Allocations(ctx, sdk.Ref(job.ID)) {
+	for alloc, err := range printer.client.AllocationsWhere(ctx, sdk.Ref(job.ID), sdk.AllocationFilter{Instances: s.Instances}) {
 		if err != nil {
 			return err
 		}
@@ -138,13 +138,14 @@ func (s *logSelection) print(ctx context.Context, printer *logPrinter, job *view
 func (s *logSelection) follow(ctx context.Context, printer *logPrinter, job *view.Job, single bool) error {
 	follower := newFollower(printer)
 	first := true
-	_, err := follower.follow(ctx, job.ID, func(event *view.JobEvent) (tail int, last bool) {
+	_, err := follower.follow(ctx, job.ID, s.Instances, func(event *view.JobEvent) (tail int, last bool) {
 		event.Allocations = slices.DeleteFunc(event.Allocations, s.excludes)
 		if first {
-			event.Allocations, tail, first = latestAttempts(event.Allocations), s.tail, false
+			event.Allocations, tail, first = latestAttempts(event.Allocations), s.tail, event.More
 		}
 		return tail, single && slices.ContainsFunc(event.Allocations, func(alloc view.Allocation) bool {
-			return alloc.State == structs.AllocSucceeded || alloc.State.Final() && s.attempt != 0
+			// A member that has succeeded still restarts with its gang.
+			return alloc.State == structs.AllocSucceeded && !job.Spec.Gang || alloc.State.Final() && s.attempt != 0
 		})
 	})
 	if err == nil && follower.incomplete.Load() {

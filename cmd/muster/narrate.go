@@ -2,9 +2,10 @@ package main
 
 import (
 	"context"
-	"sync"
+	"fmt"
+	"slices"
+	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/muster/muster/cmd/muster/render"
 	"github.com/muster/muster/server/api/sdk"
@@ -16,24 +17,19 @@ import (
 // totals, and a line for this many failures.
 const maxNarrated = 16
 
-// A job that starts at once needs no word about waiting, and one that waits for
-// days should not fill the screen. So reports begin late and grow rare.
-const (
-	firstReport   = 500 * time.Millisecond
-	slowestReport = 30 * time.Second
-)
+// maxNodesNamed is how many of a gang's nodes its first line names.
+const maxNodesNamed = 4
 
 // narrator tells the user what becomes of a job, around its output.
 type narrator struct {
-	client   *sdk.Client
 	console  *render.Console
-	id       structs.JobID
+	spec     *structs.JobSpec
+	progress *progress
 	large    bool
 	failures atomic.Int64
 
-	mu     sync.Mutex
-	counts view.Counts
-	nodes  map[string]bool
+	attempts map[instance]int  // the latest of each member of the gang
+	arrivals []view.Allocation // members that have yet to be announced
 }
 
 // narrate prints a job's output and progress until it ends, and then concludes.
@@ -42,84 +38,102 @@ func narrate(ctx context.Context, client *sdk.Client, console *render.Console, i
 	for _, task := range spec.Tasks {
 		instances += *task.Count
 	}
-	n := &narrator{client: client, console: console, id: id, large: instances > maxNarrated, nodes: map[string]bool{}}
+	n := &narrator{console: console, spec: spec, progress: startProgress(ctx, client, console), large: instances > maxNarrated, attempts: map[instance]int{}}
 	follower := newFollower(&logPrinter{client: client, console: console, prefix: instances > 1})
 	follower.began, follower.ended = n.began, n.ended
-
-	reporting, stopReporting := context.WithCancel(ctx)
-	var reporter sync.WaitGroup
-	reporter.Go(func() { n.report(reporting) })
-	job, err := follower.follow(ctx, id, n.note)
-	stopReporting()
-	reporter.Wait()
+	job, err := follower.follow(ctx, id, sdk.Instances{}, n.note)
+	n.progress.stop()
 	if err != nil {
 		return err
+	}
+	if instances > 1 { // or else its last lines are the last that were printed
+		recallFailure(ctx, client, console, &job)
 	}
 	return conclude(console, &job)
 }
 
+func (n *narrator) isMember(alloc *view.Allocation) bool {
+	return n.spec.IsMember(n.spec.TaskPosition(alloc.Task))
+}
+
 func (n *narrator) note(event *view.JobEvent) (tail int, last bool) {
-	n.mu.Lock()
-	defer n.mu.Unlock()
-	n.counts = event.Job.Counts
 	for _, alloc := range event.Allocations {
-		n.nodes[alloc.Node] = true
+		if key := (instance{alloc.Task, alloc.Index}); n.isMember(&alloc) && alloc.Attempt > n.attempts[key] {
+			n.attempts[key], n.arrivals = alloc.Attempt, append(n.arrivals, alloc)
+		}
+	}
+	if !event.More {
+		n.announce()
+		n.progress.note(event.Job)
 	}
 	return 0, false
 }
 
+// announce says where the members that have just been placed are. Those that were
+// placed together were created at the same moment.
+func (n *narrator) announce() {
+	slices.SortStableFunc(n.arrivals, func(a, b view.Allocation) int { return a.Created.Compare(b.Created) })
+	for len(n.arrivals) > 0 {
+		size := slices.IndexFunc(n.arrivals, func(alloc view.Allocation) bool { return !alloc.Created.Equal(n.arrivals[0].Created) })
+		if size < 0 {
+			size = len(n.arrivals)
+		}
+		n.console.Notify("%s", describeArrival(n.spec, n.arrivals[:size]))
+		for _, alloc := range n.arrivals[:size] {
+			n.sayPlace(&alloc)
+		}
+		n.arrivals = n.arrivals[size:]
+	}
+}
+
+func describeArrival(spec *structs.JobSpec, members []view.Allocation) string {
+	var nodes []string
+	gpus := 0
+	for _, alloc := range members {
+		nodes, gpus = append(nodes, alloc.Node), gpus+len(alloc.GPUs)
+	}
+	slices.Sort(nodes)
+	nodes = slices.Compact(nodes)
+	place, size := strings.Join(nodes, ", "), render.Count(len(members), "member")
+	if len(nodes) > maxNodesNamed {
+		place = render.Count(len(nodes), "node")
+	}
+	if gpus > 0 {
+		size += " with " + render.Count(gpus, "GPU")
+	}
+	gang := strings.TrimSpace(spec.Framework.String() + " gang")
+	switch first := slices.IndexFunc(members, func(alloc view.Allocation) bool { return alloc.Index == 0 }); {
+	case first < 0:
+		return fmt.Sprintf("the %s grows on %s: %s", gang, place, size)
+	case members[first].Attempt > 1:
+		return fmt.Sprintf("the %s restarts on %s: %s", gang, place, size)
+	default:
+		return fmt.Sprintf("the %s starts on %s: %s", gang, place, size)
+	}
+}
+
 func (n *narrator) began(alloc *view.Allocation) {
+	if !n.isMember(alloc) {
+		n.sayPlace(alloc)
+	}
+}
+
+func (n *narrator) sayPlace(alloc *view.Allocation) {
 	if !n.large {
-		n.console.Notify("%s is on %s: %s", attemptName(alloc), alloc.Node, describePlace(alloc))
+		n.console.Notify("%s is on %s: %s", trialName(alloc), alloc.Node, describePlace(alloc))
 	}
 }
 
 func (n *narrator) ended(alloc *view.Allocation, job *view.Job) {
-	if !wentWrong(alloc) || job.Counts.Total() == 1 && job.State.Final() {
+	switch {
+	case !wentWrong(alloc), job.Counts.Total() == 1 && job.State.Final():
+		return
+	case n.isMember(alloc) && job.FirstFailure != nil: // which is told in its place
 		return
 	}
-	if !n.large {
-		n.console.Notify("%s %s", attemptName(alloc), describeAllocEnd(alloc))
-	} else if count := n.failures.Add(1); count <= maxNarrated {
-		n.console.Notify("%s on %s %s", attemptName(alloc), alloc.Node, describeAllocEnd(alloc))
+	if count := n.failures.Add(1); !n.large || count <= maxNarrated {
+		n.console.Notify("%s", describeSetback(alloc))
 	} else if count == maxNarrated+1 {
-		n.console.Notify("more instances have failed: `muster status --all %d` lists them", n.id)
-	}
-}
-
-// report says now and then why the job waits, and how far a large one has come,
-// when either has changed.
-func (n *narrator) report(ctx context.Context) {
-	var saidCounts view.Counts
-	var saidWaiting string
-	for pause := firstReport; ; pause = min(2*pause, slowestReport) {
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return
-		}
-		n.mu.Lock()
-		counts, nodes := n.counts, len(n.nodes)
-		n.mu.Unlock()
-		if n.large && nodes > 0 && counts != saidCounts {
-			n.console.Notify("job %d has used %s: %s", n.id, render.Count(nodes, "node"), describeCounts(counts))
-			saidCounts = counts
-		}
-		if counts.Pending == 0 {
-			continue
-		}
-		// What holds a job back changes with the cluster, of which its watch says nothing.
-		if job, err := n.client.Job(ctx, sdk.Ref(n.id)); err == nil && job.Waiting != "" && job.Waiting != saidWaiting {
-			n.sayWhy(ctx)
-			saidWaiting = job.Waiting
-		}
-	}
-}
-
-// sayWhy asks for the long answer, which costs the leader far more than the short one.
-func (n *narrator) sayWhy(ctx context.Context) {
-	if why, err := n.client.Why(ctx, sdk.Ref(n.id)); err == nil && why.Cause != "" {
-		n.console.Notify("job %d is waiting: %s", n.id, why.Waiting)
-		n.console.Notify("its start: %s", describeStart(&why))
+		n.console.Notify("more instances have failed: `muster status --all %d` lists them", job.ID)
 	}
 }

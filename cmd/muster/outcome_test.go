@@ -22,6 +22,9 @@ func TestOnlySuccessExitsWithZero(t *testing.T) {
 		{structs.JobFailed, structs.ReasonTimeLimit, new(0), 124},
 		{structs.JobFailed, structs.ReasonNodeLost, nil, 125},
 		{structs.JobFailed, structs.ReasonDrained, new(143), 125},
+		{structs.JobFailed, structs.ReasonPreempted, new(0), 125},
+		{structs.JobFailed, structs.ReasonIdle, new(143), 124},
+		{structs.JobFailed, structs.ReasonDependencyFailed, nil, 1},
 		{structs.JobCancelled, structs.ReasonCancelled, new(0), 130},
 	} {
 		if got := exitCodeOf(&view.Job{State: c.state, Reason: c.reason, ExitCode: c.code}); got != c.want {

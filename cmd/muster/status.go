@@ -18,16 +18,21 @@ import (
 
 func init() { register(groupJobs, newStatusCommand) }
 
-// Without --all, the status of a huge job shows the most telling few of its
-// first allocations.
-const (
-	maxAllocationsShown = 20
-	maxAllocationsRead  = 5000
-)
+// Without --all, the status of a large job shows its most telling few allocations.
+const maxAllocationsShown = 20
+
+// byInterest groups the states of allocations, the most telling first.
+var byInterest = [][]structs.AllocState{
+	{structs.AllocFailed, structs.AllocPreempted, structs.AllocLost},
+	{structs.AllocStarting, structs.AllocRunning, structs.AllocStopping},
+	{structs.AllocSucceeded, structs.AllocCancelled},
+}
 
 type jobStatus struct {
 	view.Job
 	Allocations []view.Allocation `json:"allocations"`
+
+	lastLines []string // of the first failure
 }
 
 func newStatusCommand() *cobra.Command {
@@ -42,6 +47,9 @@ func newStatusCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if status.FirstFailure != nil && !wantsJSON(cmd) {
+				status.lastLines = lastLines(cmd.Context(), client, status.FirstFailure)
+			}
 			return printResult(cmd, status, func(w io.Writer) { status.print(w, all) })
 		}),
 	}
@@ -55,61 +63,103 @@ func fetchStatus(ctx context.Context, client *sdk.Client, name string, all bool)
 	if err != nil {
 		return nil, err
 	}
-	status := &jobStatus{job, []view.Allocation{}}
-	failureToFind := job.Counts.Failed > 0
-	for alloc, err := range client.Allocations(ctx, sdk.Ref(job.ID)) {
-		if err != nil {
-			return nil, err
+	status := &jobStatus{Job: job, Allocations: []view.Allocation{}}
+	// One list is of one moment, so it is taken wherever it is short.
+	filters := []sdk.AllocationFilter{{}}
+	whole := all || job.Counts.Total() <= maxAllocationsShown
+	if !whole {
+		filters = nil
+		for _, states := range byInterest {
+			filters = append(filters, sdk.AllocationFilter{States: states, PageSize: maxAllocationsShown + 1})
 		}
-		failureToFind = failureToFind && !wentWrong(&alloc)
-		if all || len(status.Allocations) < maxAllocationsRead || wentWrong(&alloc) {
-			status.Allocations = append(status.Allocations, alloc)
-		}
-		if !all && len(status.Allocations) >= maxAllocationsRead && !failureToFind {
-			break
+	}
+	for _, filter := range filters {
+		for alloc, err := range client.AllocationsWhere(ctx, sdk.Ref(job.ID), filter) {
+			if err != nil {
+				return nil, err
+			}
+			// It may have moved on to a later group while the earlier was read.
+			if !whole {
+				status.Allocations = slices.DeleteFunc(status.Allocations, func(seen view.Allocation) bool { return sameAttempt(&seen, &alloc) })
+			}
+			if status.Allocations = append(status.Allocations, alloc); !whole && len(status.Allocations) > maxAllocationsShown {
+				return status, nil
+			}
 		}
 	}
 	return status, nil
+}
+
+func sameAttempt(a, b *view.Allocation) bool {
+	return a.Task == b.Task && a.Index == b.Index && a.Attempt == b.Attempt
 }
 
 func wentWrong(alloc *view.Allocation) bool {
 	return alloc.State == structs.AllocFailed || alloc.State.Interrupted()
 }
 
-// mostTelling puts failures first, the earliest at the top since it often caused
-// the others, and then what is live.
-func mostTelling(a, b view.Allocation) int {
+// mostTelling puts the job's own cause first, and then other failures, the earliest at
+// the top, and then what is live. In a gang an interruption comes before the failures
+// that were its echo, and peers that were merely stopped come last.
+func (s *jobStatus) mostTelling(a, b view.Allocation) int {
 	rank := func(alloc *view.Allocation) int {
-		switch {
-		case wentWrong(alloc):
-			return 0
-		case !alloc.State.Final():
-			return 1
-		default:
-			return 2
-		}
+		return slices.Index([]bool{
+			s.FirstFailure != nil && sameAttempt(alloc, s.FirstFailure), s.Spec.Gang && alloc.State.Interrupted(),
+			wentWrong(alloc), !alloc.State.Final(), !stoppedAsPeer(*alloc), true,
+		}, true)
 	}
-	if wentWrong(&a) && wentWrong(&b) {
+	if rank(&a) == rank(&b) && wentWrong(&a) {
 		return a.Finished.Compare(b.Finished)
 	}
 	return cmp.Compare(rank(&a), rank(&b))
 }
 
+func stoppedAsPeer(alloc view.Allocation) bool {
+	return alloc.State == structs.AllocCancelled && alloc.Reason == structs.ReasonPeerFailed
+}
+
+// addFailure names the attempt that explains the job's state, or else one that the job
+// has got over.
+func (s *jobStatus) addFailure(fields *render.Fields) {
+	failure := s.FirstFailure
+	switch {
+	case failure != nil:
+		fields.Add("First failure", describeFailure(failure))
+	case len(s.Allocations) > 0 && wentWrong(&s.Allocations[0]):
+		failure = &s.Allocations[0]
+		fields.Add("Setback", describeSetback(failure))
+	default:
+		return
+	}
+	label := "Its last lines"
+	for _, line := range s.lastLines {
+		fields.Add(label, "| "+line)
+		label = ""
+	}
+	fields.Add("Its output", fmt.Sprintf("muster logs %d --task %s --index %d --attempt %d", s.ID, failure.Task, failure.Index, failure.Attempt))
+}
+
 func (s *jobStatus) print(w io.Writer, all bool) {
-	slices.SortStableFunc(s.Allocations, mostTelling)
+	slices.SortStableFunc(s.Allocations, s.mostTelling)
 
 	var fields render.Fields
 	fields.Add("Job", fmt.Sprintf("%d (%s)", s.ID, s.Name))
 	fields.Add("State", describeJobState(&s.Job))
-	fields.Add("Message", s.Message)
+	s.addFailure(&fields)
+	if s.FirstFailure == nil || s.Message != s.FirstFailure.Message {
+		fields.Add("Message", s.Message)
+	}
 	fields.Add("Waiting", s.Waiting)
 	if s.Counts.Total() > 1 {
 		fields.Add("Instances", describeCounts(s.Counts))
 	}
-	if len(s.Allocations) > 1 && wentWrong(&s.Allocations[0]) {
-		first := &s.Allocations[0]
-		fields.Add("First failure", fmt.Sprintf("%s on %s %s", attemptName(first), first.Node, describeAllocEnd(first)))
-		fields.Add("Its output", fmt.Sprintf("muster logs %d --task %s --index %d --attempt %d", s.ID, first.Task, first.Index, first.Attempt))
+	if s.Restarts > 0 {
+		fields.Add("Gang", describeRestarts(&s.Job))
+	}
+	fields.Add("Framework", s.Spec.Framework)
+	fields.Add("After", render.List(s.Spec.After))
+	if upload := s.Spec.Upload; upload != nil {
+		fields.Add("Commit", upload.Commit)
 	}
 	fields.Add("User", s.User)
 	fields.Add("Queue", fmt.Sprintf("%s, priority %d", s.Queue, s.Priority))
@@ -126,11 +176,15 @@ func (s *jobStatus) print(w io.Writer, all bool) {
 
 	shown := s.Allocations
 	if !all {
-		shown = shown[:min(len(shown), maxAllocationsShown)]
+		shown = slices.DeleteFunc(slices.Clone(shown[:min(len(shown), maxAllocationsShown)]), stoppedAsPeer)
 	}
 	printAllocations(w, shown, false)
-	if len(shown) < len(s.Allocations) {
-		fmt.Fprintf(w, "… and more: `muster status --all %d` shows every allocation\n", s.ID)
+	if hidden := len(s.Allocations) - len(shown); hidden > 0 {
+		rest := "more"
+		if len(s.Allocations) <= maxAllocationsShown {
+			rest = fmt.Sprintf("%d that the gang's failure stopped", hidden)
+		}
+		fmt.Fprintf(w, "… and %s: `muster status --all %d` shows every allocation\n", rest, s.ID)
 	}
 }
 
@@ -140,7 +194,7 @@ func printAllocations(w io.Writer, allocs []view.Allocation, ofManyJobs bool) {
 	if len(allocs) == 0 {
 		return
 	}
-	table := render.NewTable("JOB", "INSTANCE", "STATE", "TIME", "NODE", "CPUS", "NUMA", "GPUS", "PORTS",
+	table := render.NewTable("JOB", "INSTANCE", "GRID", "STATE", "TIME", "NODE", "CPUS", "NUMA", "GPUS", "PORTS",
 		"CPU USE", "PEAK MEMORY", "GPU USE", "PEAK GPU MEMORY", "GPU ENERGY")
 	for _, alloc := range allocs {
 		job, cpus := "", alloc.CPUs.String()
@@ -150,8 +204,12 @@ func printAllocations(w io.Writer, allocs []view.Allocation, ofManyJobs bool) {
 		if alloc.CPUShare != 0 {
 			cpus = fmt.Sprintf("%v of %s", alloc.CPUShare, cmp.Or(cpus, "the pool"))
 		}
+		state := describeState(alloc.State, alloc.Reason, alloc.ExitCode)
+		if alloc.OnNotice && !alloc.State.Final() {
+			state += ", on notice"
+		}
 		given := []any{
-			job, attemptName(&alloc), describeState(alloc.State, alloc.Reason, alloc.ExitCode), render.Elapsed(alloc.Started, alloc.Finished),
+			job, attemptName(&alloc), describePairs(alloc.Grid), state, render.Elapsed(alloc.Started, alloc.Finished),
 			alloc.Node, cpus, render.List(alloc.NUMA), describeGPUs(alloc.GPUs), describePairs(alloc.Ports),
 		}
 		table.Add(append(given, usageCells(&alloc)...)...)

@@ -14,12 +14,16 @@ import (
 	"github.com/muster/muster/structs/view"
 )
 
-func submitJob(x *exchange, spec *structs.JobSpec) error {
+func submitJob(x *exchange, spec *structs.JobSpec) error { return x.submit(x.Caller.User, spec, nil) }
+
+// submit adds a job of user's, and answers with its id, and with remarks after the
+// notices of its admission.
+func (x *exchange) submit(user *structs.User, spec *structs.JobSpec, remarks []string) error {
 	mustFit := x.parameters.flag("must_fit")
 	if x.parameters.err != nil {
 		return x.parameters.err
 	}
-	notices, unplaceable, err := x.admit(spec)
+	notices, unplaceable, err := x.admit(user, spec)
 	if err != nil {
 		return err
 	}
@@ -30,28 +34,26 @@ func submitJob(x *exchange, spec *structs.JobSpec) error {
 	if err != nil {
 		return err
 	}
-	return x.reply(http.StatusCreated, view.Submitted{ID: result.Job, Notices: notices, Unplaceable: unplaceable})
+	return x.reply(http.StatusCreated, view.Submitted{ID: result.Job, Notices: append(notices, remarks...), Unplaceable: unplaceable})
 }
 
 // admit checks and completes a job that is to be submitted, or planned.
-func (x *exchange) admit(spec *structs.JobSpec) (notices []string, unplaceable bool, err error) {
+func (x *exchange) admit(user *structs.User, spec *structs.JobSpec) (notices []string, unplaceable bool, err error) {
 	if err := spec.Normalize(); err != nil {
 		return nil, false, err
 	}
-	notices, unplaceable = x.api.admission.Admit(x.State, spec, x.Caller.User.Account)
+	for _, id := range spec.After {
+		if _, err := x.FindJob(fmt.Sprint(id)); err != nil && !x.repeated() {
+			return nil, false, fmt.Errorf("after: %w", err)
+		}
+	}
+	notices, unplaceable = x.api.admission.Admit(x.State, spec, user.Account)
 	return append(notices, x.timeLimitNotice(spec)...), unplaceable, nil
 }
 
 func listJobs(x *exchange) error {
 	p := &x.parameters
-	filter := query.JobFilter{User: p.text("user"), Name: p.text("name")}
-	for name := range strings.FieldsFuncSeq(p.text("state"), func(r rune) bool { return r == ',' || r == ' ' }) {
-		var state structs.JobState
-		if err := state.UnmarshalText([]byte(name)); err != nil {
-			p.refuse("state", "%v", err)
-		}
-		filter.States = append(filter.States, state)
-	}
+	filter := query.JobFilter{User: p.text("user"), Name: p.text("name"), States: states[structs.JobState](p)}
 	from, limit := structs.JobID(p.number("from", math.MaxInt64)), p.limit()
 	if p.err != nil {
 		return p.err
@@ -98,18 +100,28 @@ func getJob(x *exchange) error {
 }
 
 func (x *exchange) replyJob(job *structs.Job) error {
-	shown := query.NewJob(job)
-	shown.Output = x.State.Cluster().Output(job)
+	shown := x.Job(job)
 	shown.Waiting, shown.Spec = x.explain(job), job.Spec
 	return x.reply(http.StatusOK, shown)
 }
 
 func stopJob(x *exchange) error {
+	return x.changeJob(func(id structs.JobID) fsm.Op { return &fsm.StopJob{Job: id} })
+}
+
+func updateJob(x *exchange, update *view.JobUpdate) error {
+	return x.changeJob(func(id structs.JobID) fsm.Op {
+		return &fsm.UpdateJob{Job: id, Priority: update.Priority, TimeLimit: update.TimeLimit}
+	})
+}
+
+// changeJob commits a change to the request's job, and answers with the job.
+func (x *exchange) changeJob(change func(structs.JobID) fsm.Op) error {
 	job, err := x.job()
 	if err != nil {
 		return err
 	}
-	if _, err := x.propose(&fsm.StopJob{Job: job.ID}); err != nil {
+	if _, err := x.propose(change(job.ID)); err != nil {
 		return err
 	}
 	if job, err = x.refind(job); err != nil {
@@ -126,6 +138,25 @@ func (x *exchange) refind(job *structs.Job) (*structs.Job, error) {
 	return nil, problem(http.StatusNotFound, "job %d has finished and been forgotten", job.ID)
 }
 
+// filteredJob finds the request's job, and which of its allocations are asked for.
+// It refuses any bad parameter that has been read.
+func (x *exchange) filteredJob() (*structs.Job, query.AllocationFilter, error) {
+	p := &x.parameters
+	filter := query.AllocationFilter{States: states[structs.AllocState](p)}
+	if p.text("index") != "" {
+		filter.Index = new(int(p.number("index", structs.MaxIndex)))
+	}
+	if p.err != nil {
+		return nil, filter, p.err
+	}
+	job, err := x.job()
+	if err == nil && p.text("task") != "" {
+		filter.Task = new(0)
+		*filter.Task, err = query.FindTask(job, p.text("task"))
+	}
+	return job, filter, err
+}
+
 const positionFormat = "%d.%d.%d"
 
 func listAllocations(x *exchange) error {
@@ -139,14 +170,11 @@ func listAllocations(x *exchange) error {
 		}
 	}
 	limit := p.limit()
-	if p.err != nil {
-		return p.err
-	}
-	job, err := x.job()
+	job, filter, err := x.filteredJob()
 	if err != nil {
 		return err
 	}
-	allocations, next := x.Allocations(job, from, limit)
+	allocations, next := x.Allocations(job, filter, from, limit)
 	position := ""
 	if next != nil {
 		position = fmt.Sprintf(positionFormat, next.Task, next.Index, next.Attempt)

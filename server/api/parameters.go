@@ -1,6 +1,7 @@
 package api
 
 import (
+	"encoding"
 	"net/http"
 	"net/url"
 	"slices"
@@ -80,4 +81,19 @@ func (p *parameters) limit() int {
 		return int(n)
 	}
 	return defaultPage
+}
+
+// states reads the parameter "state", which is a list.
+func states[S any, P interface {
+	*S
+	encoding.TextUnmarshaler
+}](p *parameters) (list []S) {
+	for name := range strings.FieldsFuncSeq(p.text("state"), func(r rune) bool { return r == ',' || r == ' ' }) {
+		var state S
+		if err := P(&state).UnmarshalText([]byte(name)); err != nil {
+			p.refuse("state", "%v", err)
+		}
+		list = append(list, state)
+	}
+	return list
 }

@@ -49,6 +49,8 @@ func TestEveryRouteAsEveryone(t *testing.T) {
 		"GET /v1/jobs":                   {"", "", users(200)},
 		"GET /v1/jobs/{job}":             {"1", "", owner},
 		"DELETE /v1/jobs/{job}":          {"1", "", owner},
+		"PATCH /v1/jobs/{job}":           {"1", "", statuses{401, 401, 403, 403, 404, 409, 409}},
+		"POST /v1/jobs/{job}/retry":      {"1", "", statuses{401, 401, 403, 403, 404, 409, 409}},
 		"GET /v1/jobs/{job}/allocations": {"1", "", owner},
 		"GET /v1/jobs/{job}/watch":       {"1", "", owner},
 		"GET /v1/jobs/{job}/logs":        {"1", "", owner},

@@ -3,6 +3,7 @@ package api
 import (
 	"context"
 	"encoding/json"
+	"iter"
 	"slices"
 	"time"
 
@@ -43,10 +44,16 @@ func (x *exchange) awaitJob(ctx context.Context, job *structs.Job, ready func(*s
 // can take a look at every node.
 const explainEvery = 250 * time.Millisecond
 
+// eventAllocations is about the most that one event holds, so that neither end needs
+// the memory for a million.
+const eventAllocations = 1000
+
 // watch is what one caller has been told of one job.
 type watch struct {
-	x   *exchange
-	out *json.Encoder
+	x       *exchange
+	out     *json.Encoder
+	filter  query.AllocationFilter
+	jobOnly bool
 
 	told      *structs.Job
 	waiting   string
@@ -55,7 +62,8 @@ type watch struct {
 
 func watchJob(x *exchange) error {
 	watcher, state := x.api.feed.Watch()
-	job, err := x.job()
+	jobOnly := x.parameters.text("allocations") != "" && !x.parameters.flag("allocations")
+	job, filter, err := x.filteredJob()
 	if err == nil {
 		job, err = x.advance(state, job)
 	}
@@ -65,10 +73,10 @@ func watchJob(x *exchange) error {
 	ctx, cancel := x.whileLeading()
 	defer cancel()
 	out := x.startStream("application/x-ndjson")
-	w := watch{x: x, out: json.NewEncoder(out)}
+	w := watch{x: x, out: json.NewEncoder(out), filter: filter, jobOnly: jobOnly}
 	// Whatever happens while an event is being sent goes into the next one, so a slow
 	// reader gets fewer events, and holds nothing up.
-	for changed := slices.Collect(state.Allocations(job.ID)); ; {
+	for changed := state.Allocations(job.ID); ; {
 		recheck, err := w.tell(job, changed)
 		if err != nil || job.State.Final() {
 			return out.end(err)
@@ -79,12 +87,24 @@ func watchJob(x *exchange) error {
 		case <-ctx.Done():
 			return out.end(ctx.Err())
 		}
+		before := x.State
 		state, changes, gap := watcher.Next()
 		if job, err = x.advance(state, job); err != nil {
 			return out.end(err)
 		}
-		if changed = changedAllocations(job.ID, changes); gap {
-			changed = slices.Collect(state.Allocations(job.ID))
+		if changed = slices.Values(changedAllocations(job.ID, changes)); gap {
+			changed = differing(job.ID, before, state)
+		}
+	}
+}
+
+// differing yields those of a job's allocations that are not as they were before.
+func differing(job structs.JobID, before, now *fsm.State) iter.Seq[*structs.Allocation] {
+	return func(yield func(*structs.Allocation) bool) {
+		for alloc := range now.Allocations(job) {
+			if before.Attempt(alloc.Instance, alloc.Attempt) != alloc && !yield(alloc) {
+				return
+			}
 		}
 	}
 }
@@ -111,7 +131,7 @@ func changedAllocations(job structs.JobID, changes []*fsm.Changes) []*structs.Al
 
 // tell sends an event if there is news. If it has put off asking why the job waits,
 // it returns when to call it again.
-func (w *watch) tell(job *structs.Job, changed []*structs.Allocation) (recheck <-chan time.Time, err error) {
+func (w *watch) tell(job *structs.Job, changed iter.Seq[*structs.Allocation]) (recheck <-chan time.Time, err error) {
 	waiting := w.waiting
 	if early := explainEvery - time.Since(w.explained); !waits(job) {
 		waiting = ""
@@ -120,19 +140,39 @@ func (w *watch) tell(job *structs.Job, changed []*structs.Allocation) (recheck <
 	} else {
 		waiting, w.explained = w.x.explain(job), time.Now()
 	}
-	if job == w.told && waiting == w.waiting && len(changed) == 0 {
-		return recheck, nil
-	}
-	event := view.JobEvent{Job: query.NewJob(job), Allocations: make([]view.Allocation, len(changed))}
+	news := job != w.told || waiting != w.waiting
+	event := view.JobEvent{Job: w.x.Job(job)}
 	event.Job.Waiting = waiting
 	if w.told == nil {
 		event.Job.Spec = job.Spec
 	}
-	for i, alloc := range changed {
-		event.Allocations[i] = w.x.Allocation(job, alloc)
-	}
 	w.told, w.waiting = job, waiting
-	return recheck, w.out.Encode(event)
+	if !w.jobOnly {
+		err = w.fill(&event, changed)
+	}
+	if err == nil && (news || len(event.Allocations) > 0) {
+		err = w.out.Encode(event)
+	}
+	return recheck, err
+}
+
+// fill adds allocations to an event, which it sends and empties whenever that is
+// full. The attempts of an instance stay together.
+func (w *watch) fill(event *view.JobEvent, changed iter.Seq[*structs.Allocation]) error {
+	var previous structs.Instance
+	for alloc := range changed {
+		if !w.filter.Accepts(alloc) {
+			continue
+		}
+		if len(event.Allocations) >= eventAllocations && alloc.Instance != previous {
+			if err := w.out.Encode(view.JobEvent{Job: event.Job, Allocations: event.Allocations, More: true}); err != nil {
+				return err
+			}
+			event.Job.Spec, event.Allocations = nil, event.Allocations[:0]
+		}
+		previous, event.Allocations = alloc.Instance, append(event.Allocations, w.x.Allocation(w.told, alloc))
+	}
+	return nil
 }
 
 func waits(job *structs.Job) bool {

@@ -104,7 +104,7 @@ func planJob(x *exchange, spec *structs.JobSpec) error {
 	}
 	var plan view.Plan
 	err := x.inquire(func() (err error) {
-		if plan.Notices, _, err = x.admit(spec); err != nil {
+		if plan.Notices, _, err = x.admit(x.Caller.User, spec); err != nil {
 			return err
 		}
 		now, fork := structs.Now(), x.State.Fork()

@@ -1,6 +1,8 @@
 package query
 
 import (
+	"slices"
+
 	"github.com/muster/muster/structs"
 	"github.com/muster/muster/structs/view"
 )
@@ -9,12 +11,23 @@ import (
 // start.
 type Position struct{ Task, Index, Attempt int }
 
+// AllocationFilter narrows a job's allocations. The zero value leaves nothing out.
+type AllocationFilter struct {
+	Task, Index *int
+	States      []structs.AllocState // any of these
+}
+
+// Accepts reports whether an allocation passes the filter.
+func (f AllocationFilter) Accepts(alloc *structs.Allocation) bool {
+	return (f.Task == nil || *f.Task == alloc.Task) && (f.Index == nil || *f.Index == alloc.Index) &&
+		(len(f.States) == 0 || slices.Contains(f.States, alloc.State))
+}
+
 // Allocations returns a page of a job's attempts, in order of task, index and
 // attempt. After the last page, next is nil.
-func (r Reader) Allocations(job *structs.Job, from Position, limit int) (allocations []view.Allocation, next *Position) {
+func (r Reader) Allocations(job *structs.Job, filter AllocationFilter, from Position, limit int) (allocations []view.Allocation, next *Position) {
 	records := r.State.AllocationsFrom(structs.Instance{Job: job.ID, Task: from.Task, Index: from.Index}, from.Attempt)
-	allocations, following := page(records, limit,
-		func(*structs.Allocation) bool { return true },
+	allocations, following := page(records, limit, filter.Accepts,
 		func(alloc *structs.Allocation) view.Allocation { return r.Allocation(job, alloc) })
 	if following != nil {
 		next = &Position{following.Task, following.Index, following.Attempt}
@@ -22,17 +35,25 @@ func (r Reader) Allocations(job *structs.Job, from Position, limit int) (allocat
 	return allocations, next
 }
 
+// FindTask finds the position of a job's task. With no name, it is the first.
+func FindTask(job *structs.Job, name string) (int, error) {
+	position := job.Spec.TaskPosition(name)
+	if position < 0 && name != "" {
+		return 0, notFound("job %d has no task %q", job.ID, name)
+	}
+	return max(position, 0), nil
+}
+
 // FindInstance finds an instance of a job. With no task's name, it is of the first.
 func FindInstance(job *structs.Job, task string, index int) (structs.Instance, error) {
-	instance := structs.Instance{Job: job.ID, Index: index}
-	if task != "" {
-		if instance.Task = job.Spec.TaskPosition(task); instance.Task < 0 {
-			return instance, notFound("job %d has no task %q", job.ID, task)
-		}
+	position, err := FindTask(job, task)
+	if err != nil {
+		return structs.Instance{}, err
 	}
-	if count := job.Tasks[instance.Task].Count; index < 0 || index >= count {
+	instance := structs.Instance{Job: job.ID, Task: position, Index: index}
+	if indexes := job.Spec.Tasks[position].Instances(); !indexes.Contains(index) {
 		return instance, notFound("task %s of job %d has no index %d: its indexes are %v",
-			job.Spec.Tasks[instance.Task].Name, job.ID, index, structs.Span(0, count))
+			job.Spec.Tasks[instance.Task].Name, job.ID, index, indexes)
 	}
 	return instance, nil
 }
@@ -44,7 +65,14 @@ func (r Reader) Allocation(job *structs.Job, alloc *structs.Allocation) view.All
 		Job: job.ID, Task: task.Name, Index: alloc.Index, Attempt: alloc.Attempt, Node: ledger.Node.Name,
 		State: alloc.State, Reason: alloc.Stop,
 		CPUs: grant.CPUs, CPUShare: grant.Share, NUMA: grant.NUMA(), MemoryBytes: int64(grant.TotalMemory()), GPUs: orEmpty(grant.GPUs),
-		Created: alloc.Created.UTC(), Started: alloc.Started.UTC(),
+		Created: alloc.Created.UTC(), Started: alloc.Started.UTC(), OnNotice: alloc.OnNotice,
+	}
+	if len(task.Grid) > 0 {
+		shown.Grid = task.Grid.At(alloc.Index)
+	}
+	if alloc.State.Interrupted() {
+		_, waits := r.State.Waits(alloc.Instance)
+		shown.Requeued = waits || r.State.Attempt(alloc.Instance, alloc.Attempt+1) != nil
 	}
 	if len(grant.Ports) > 0 {
 		shown.Ports = map[string]int{}

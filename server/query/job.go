@@ -2,6 +2,7 @@ package query
 
 import (
 	"cmp"
+	"fmt"
 	"iter"
 	"slices"
 	"strconv"
@@ -72,11 +73,11 @@ func (f JobFilter) accepts(job *structs.Job) bool {
 		(f.User == "" || f.User == job.User) && (f.Name == "" || f.Name == job.Spec.Name)
 }
 
-// NewJob shows a job as lists do, with neither Waiting nor Spec.
+// NewJob shows a job as lists do, with no Waiting, Spec or FirstFailure.
 func NewJob(job *structs.Job) view.Job {
 	shown := view.Job{
 		ID: job.ID, Name: job.Spec.Name, User: job.User, Queue: job.Spec.Queue, Priority: *job.Spec.Priority,
-		State: job.State, Stopping: job.Stopping && !job.State.Final(),
+		State: job.State, Stopping: job.Closed() && !job.State.Final(),
 		Submitted: job.Submitted.UTC(), Started: job.Started.UTC(), Finished: job.Finished.UTC(),
 	}
 	for i := range job.Tasks {
@@ -96,6 +97,51 @@ func NewJob(job *structs.Job) view.Job {
 	case structs.JobCancelled:
 		shown.Reason = structs.ReasonCancelled
 	case structs.JobPending, structs.JobRunning:
+		if cause := causeOf(job); cause != nil && (job.Gang != nil || job.Verdict.Final()) {
+			shown.Reason = cause.Outcome.Reason
+		}
+		shown.Message = remedy(job)
+	}
+	if gang := job.Gang; gang != nil {
+		shown.Restarts, shown.RetriesSpent = max(gang.Round-1, 0), gang.Failures
 	}
 	return shown
+}
+
+// Job shows one job, with its output folder and its first failure.
+func (r Reader) Job(job *structs.Job) view.Job {
+	shown := NewJob(job)
+	shown.Output = r.State.Cluster().Output(job)
+	if cause := causeOf(job); cause != nil && cause.Attempt > 0 {
+		shown.FirstFailure = new(r.Allocation(job, r.State.Attempt(cause.Instance, cause.Attempt)))
+	}
+	return shown
+}
+
+// causeOf finds the failure that explains the state a job is in, if one does.
+func causeOf(job *structs.Job) *structs.Failure {
+	switch {
+	case job.State == structs.JobSucceeded:
+		return nil
+	case job.Gang != nil && !job.Closed():
+		return job.Gang.Cause
+	default:
+		return job.Failure
+	}
+}
+
+// remedy says what is being done about an unfinished job that does not simply run.
+func remedy(job *structs.Job) string {
+	switch gang := job.Gang; {
+	case job.Verdict.Final():
+		return fmt.Sprintf("it has %v, and what is left of it is being stopped", job.Verdict)
+	case job.Stopping || gang == nil || gang.Cause == nil:
+		return ""
+	case gang.Collapsing:
+		return "the rest of the gang is being stopped"
+	case gang.Cause.Outcome.State.Interrupted():
+		return "the gang is requeued, no retry spent"
+	default:
+		return fmt.Sprintf("the gang will restart, on retry %d of %d", gang.Failures, job.Spec.Retries)
+	}
 }

@@ -167,7 +167,7 @@ func TestANodeShowsWhatIsHeldButNotWhose(t *testing.T) {
 
 	w.finish(share, structs.ReasonExit, 0)
 	alice = w.as("alice")
-	finished, _ := alice.Allocations(alice.State.Job(share), Position{}, 1)
+	finished, _ := alice.Allocations(alice.State.Job(share), AllocationFilter{}, Position{}, 1)
 	w.expect(finished, `"cpus":""`, `"exit_code":0`)
 	w.expect(alice.Cluster("", nil), `"servers":[],"nodes":{"ready":1}`, `"live":1,"placed_total":2`)
 }

@@ -37,6 +37,7 @@ type size struct {
 // returns what the user should know, and whether some task fits on no node even
 // when that node is empty.
 func (a *Admission) Admit(state *fsm.State, spec *structs.JobSpec, account string) (notices []string, unplaceable bool) {
+	var obstacles []string
 	for i := range spec.Tasks {
 		task := &spec.Tasks[i]
 		v := a.judge(state, task, account)
@@ -46,16 +47,15 @@ func (a *Admission) Admit(state *fsm.State, spec *structs.JobSpec, account strin
 		}
 		task.CPUs, task.Memory = v.cpus, v.memory
 		if v.obstacles != "" {
-			unplaceable = true
-			notices = append(notices, fmt.Sprintf("no node could hold task %s: %s", task.Name, v.obstacles))
+			obstacles = append(obstacles, fmt.Sprintf("no node could hold task %s: %s", task.Name, v.obstacles))
 		}
 	}
-	if spec.Gang && !unplaceable {
+	if spec.Gang && obstacles == nil {
 		if shortfall := gangShortfall(spec, account, emptyNodes(state)); shortfall != "" {
-			return append(notices, "even on an empty cluster, "+shortfall), true
+			obstacles = append(obstacles, "even on an empty cluster, "+shortfall)
 		}
 	}
-	return notices, unplaceable
+	return append(obstacles, notices...), obstacles != nil
 }
 
 // emptyNodes yields each node as it would be with nothing on it and nothing wrong.

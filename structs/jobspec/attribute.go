@@ -20,7 +20,7 @@ import (
 
 // notAttributes are the fields that come from a block's name, from inner blocks
 // and from the submitter.
-var notAttributes = []string{"name", "tasks", "queues", "submit_dir"}
+var notAttributes = []string{"name", "tasks", "queues", "submit_dir", "original_count"}
 
 // neverZero are the attributes whose zero would be taken for "left out".
 var neverZero = []string{"weight", "default_time_limit", "max_time_limit", "cpus", "memory", "min_count", "max_parallel"}

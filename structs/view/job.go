@@ -29,8 +29,8 @@ type Job struct {
 	State    structs.JobState `json:"state"`
 	ExitCode *int             `json:"exit_code"`
 	Reason   structs.Reason   `json:"reason"`
-	Message  string           `json:"message,omitempty"`  // more about a failure
-	Stopping bool             `json:"stopping,omitempty"` // a stop was asked for, and processes are left
+	Message  string           `json:"message,omitempty"`  // more about a failure, or what is being done about it
+	Stopping bool             `json:"stopping,omitempty"` // its outcome is decided, and processes are left
 	Counts   Counts           `json:"counts"`
 
 	Submitted time.Time `json:"submitted_at"`
@@ -43,6 +43,26 @@ type Job struct {
 	Spec    *structs.JobSpec `json:"spec,omitempty"`
 	// Output is the folder that its tasks know as MUSTER_OUTPUT. Lists leave it out.
 	Output string `json:"output,omitempty"`
+
+	// FirstFailure is the attempt whose outcome becomes the job's, or for which its
+	// gang is restarting. Lists leave it out.
+	FirstFailure *Allocation `json:"first_failure,omitempty"`
+	// Restarts counts a gang's starts after its first, and RetriesSpent the rounds
+	// that it lost by its own fault and was given again.
+	Restarts     int `json:"restarts,omitempty"`
+	RetriesSpent int `json:"retries_spent,omitempty"`
+}
+
+// JobUpdate changes an unfinished job. What is left out stays as it is.
+type JobUpdate struct {
+	Priority  *int              `json:"priority,omitempty"`
+	TimeLimit *structs.Duration `json:"time_limit,omitempty"` // zero for none
+}
+
+// Retry asks for a new job of what did not succeed in one that has ended.
+type Retry struct {
+	// After takes the place of the job's dependencies that did not succeed.
+	After []structs.JobID `json:"after,omitempty"`
 }
 
 // Counts says how many of a job's instances are in each state.
@@ -83,6 +103,13 @@ type Allocation struct {
 	Created  time.Time `json:"created_at"`
 	Started  time.Time `json:"started_at,omitzero"`
 	Finished time.Time `json:"finished_at,omitzero"`
+
+	Grid map[string]string `json:"grid,omitempty"` // its combination of the task's grid
+	// OnNotice says that it runs on capacity reserved for another job, and may be
+	// preempted for that.
+	OnNotice bool `json:"on_notice,omitempty"`
+	// Requeued says that it was interrupted, and its instance runs again for no retry.
+	Requeued bool `json:"requeued,omitempty"`
 }
 
 // Usage is what an allocation was measured to use.
@@ -96,9 +123,11 @@ type Usage struct {
 	GPUJoules          float64 `json:"gpu_joules,omitempty"`
 }
 
-// JobEvent is one line of a watch on a job. The first has all its allocations,
-// and each later one has those that changed.
+// JobEvent is one line of a watch on a job. A watch starts with the allocations
+// that there are, and goes on with those that change.
 type JobEvent struct {
 	Job         Job          `json:"job"`
 	Allocations []Allocation `json:"allocations,omitempty"`
+	// More says that the allocations of this moment go on in the next event.
+	More bool `json:"more,omitempty"`
 }

@@ -28,6 +28,7 @@ type options struct {
 	muster    string
 	nomad     string // empty unless Nomad is among the systems
 	profiles  string
+	latencies bool
 }
 
 func main() {
@@ -44,6 +45,9 @@ func run(ctx context.Context) error {
 	o, err := parseOptions()
 	if err != nil {
 		return err
+	}
+	if o.latencies {
+		return o.measureLatencies(ctx)
 	}
 	if o.nomad != "" {
 		if os.Getenv(insideVariable) == "" {
@@ -93,7 +97,11 @@ func parseOptions() (*options, error) {
 	flag.StringVar(&o.muster, "muster", "bin/muster", "the muster `program`")
 	flag.StringVar(&o.nomad, "nomad", "nomad", "the nomad `program`")
 	flag.StringVar(&o.profiles, "profile", "", "write CPU profiles of Muster's daemons and of the load into this `folder`")
+	flag.BoolVar(&o.latencies, "latencies", false, "in place of the workloads, time the end of a job and a huge array, on Muster alone")
 	flag.Parse()
+	if o.latencies {
+		*systemNames = "muster"
+	}
 	switch {
 	case flag.NArg() > 0:
 		return nil, fmt.Errorf("unexpected argument %q: see -help", flag.Arg(0))

@@ -18,21 +18,60 @@ type Console struct {
 	mu sync.Mutex
 	// midLine is set while the line that a notice would land on has text in it.
 	midLine bool
+	// terminal is stderr if that is one, and gauged is set while its last line is a
+	// gauge, which any other text erases.
+	terminal *os.File
+	gauged   bool
 }
 
 // NewConsole shares a pair of streams.
 func NewConsole(stdout, stderr io.Writer) *Console {
-	c := &Console{}
-	file, isFile := stdout.(*os.File)
-	c.Stdout = &stream{c, stdout, isFile && term.IsTerminal(int(file.Fd()))}
+	c := &Console{terminal: terminalOf(stderr)}
+	c.Stdout = &stream{c, stdout, terminalOf(stdout) != nil}
 	c.Stderr = &stream{c, stderr, true}
 	return c
+}
+
+func terminalOf(w io.Writer) *os.File {
+	if file, isFile := w.(*os.File); isFile && term.IsTerminal(int(file.Fd())) {
+		return file
+	}
+	return nil
+}
+
+// HasGauge reports whether [Console.Gauge] shows anything.
+func (c *Console) HasGauge() bool { return c.terminal != nil }
+
+// Gauge shows text on a terminal's last line, until anything else is written. An
+// empty text only erases.
+func (c *Console) Gauge(text string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.eraseGauge()
+	if c.terminal == nil || c.midLine || text == "" {
+		return
+	}
+	line := []rune("muster: " + Line(text))
+	// A line that wraps could not be erased.
+	if width, _, err := term.GetSize(int(c.terminal.Fd())); err == nil && width > 0 {
+		line = line[:min(len(line), width-1)]
+	}
+	fmt.Fprint(c.terminal, string(line))
+	c.gauged = true
+}
+
+func (c *Console) eraseGauge() {
+	if c.gauged {
+		fmt.Fprint(c.terminal, "\r\x1b[K")
+	}
+	c.gauged = false
 }
 
 // Notify writes a notice to stderr, on a line of its own.
 func (c *Console) Notify(format string, args ...any) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.eraseGauge()
 	stderr := c.Stderr.(*stream).to
 	if c.midLine {
 		fmt.Fprintln(stderr)
@@ -51,6 +90,7 @@ func (s *stream) Write(data []byte) (int, error) {
 	s.console.mu.Lock()
 	defer s.console.mu.Unlock()
 	if s.showsNotices && len(data) > 0 {
+		s.console.eraseGauge()
 		s.console.midLine = data[len(data)-1] != '\n'
 	}
 	return s.to.Write(data)

@@ -36,16 +36,20 @@ type JobFilter struct {
 
 // Jobs yields the jobs that the caller may see, newest first.
 func (c *Client) Jobs(ctx context.Context, filter JobFilter) iter.Seq2[view.Job, error] {
-	states := make([]string, len(filter.States))
-	for i, state := range filter.States {
-		states[i] = state.String()
-	}
 	query := url.Values{}
-	set(query, "state", strings.Join(states, ","))
+	set(query, "state", joinStates(filter.States))
 	set(query, "user", filter.User)
 	set(query, "name", filter.Name)
 	set(query, "limit", filter.PageSize)
 	return list[view.Job](ctx, c, request{method: http.MethodGet, path: "/v1/jobs", query: query})
+}
+
+func joinStates[S fmt.Stringer](states []S) string {
+	names := make([]string, len(states))
+	for i, state := range states {
+		names[i] = state.String()
+	}
+	return strings.Join(names, ",")
 }
 
 // set adds a parameter, unless its value is zero.
@@ -83,7 +87,47 @@ func (c *Client) Stop(ctx context.Context, job string) (view.Job, error) {
 	return call[view.Job](ctx, c, request{method: http.MethodDelete, path: "/v1/jobs/{}", name: job})
 }
 
+// Update changes a job that has not ended, and its running instances too.
+func (c *Client) Update(ctx context.Context, job string, update view.JobUpdate) (view.Job, error) {
+	return call[view.Job](ctx, c, request{method: http.MethodPatch, path: "/v1/jobs/{}", name: job, body: update})
+}
+
+// Retry submits a new job of the instances that did not succeed in one that has ended.
+func (c *Client) Retry(ctx context.Context, job string, retry view.Retry) (view.Submitted, error) {
+	return call[view.Submitted](ctx, c, request{method: http.MethodPost, path: "/v1/jobs/{}/retry", name: job, body: retry})
+}
+
+// Instances picks some of a job's instances. The zero value leaves none out.
+type Instances struct {
+	Task  string
+	Index *int
+}
+
+func (i Instances) query() url.Values {
+	query := url.Values{}
+	set(query, "task", i.Task)
+	if i.Index != nil {
+		query.Set("index", strconv.Itoa(*i.Index))
+	}
+	return query
+}
+
+// AllocationFilter narrows a list of allocations. The zero value leaves nothing out.
+type AllocationFilter struct {
+	Instances
+	States   []structs.AllocState // any of these
+	PageSize int
+}
+
 // Allocations yields every attempt of every instance of a job.
 func (c *Client) Allocations(ctx context.Context, job string) iter.Seq2[view.Allocation, error] {
-	return list[view.Allocation](ctx, c, request{method: http.MethodGet, path: "/v1/jobs/{}/allocations", name: job})
+	return c.AllocationsWhere(ctx, job, AllocationFilter{})
+}
+
+// AllocationsWhere is Allocations, for those that pass a filter.
+func (c *Client) AllocationsWhere(ctx context.Context, job string, filter AllocationFilter) iter.Seq2[view.Allocation, error] {
+	query := filter.query()
+	set(query, "state", joinStates(filter.States))
+	set(query, "limit", filter.PageSize)
+	return list[view.Allocation](ctx, c, request{method: http.MethodGet, path: "/v1/jobs/{}/allocations", name: job, query: query})
 }

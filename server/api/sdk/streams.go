@@ -14,13 +14,27 @@ import (
 	"github.com/muster/muster/structs/view"
 )
 
-// Watch yields a job as it changes, until it is final. The first event has all
-// its allocations, and later ones those that changed, even across a failover.
+// Watch yields a job as it changes, until it is final. It starts with all its
+// allocations, and goes on with those that change, even across a failover.
 func (c *Client) Watch(ctx context.Context, job string) iter.Seq2[view.JobEvent, error] {
+	return c.watch(ctx, job, nil)
+}
+
+// WatchInstances is Watch, with the allocations of only some instances.
+func (c *Client) WatchInstances(ctx context.Context, job string, instances Instances) iter.Seq2[view.JobEvent, error] {
+	return c.watch(ctx, job, instances.query())
+}
+
+// WatchProgress is Watch with no allocations, so it costs the same for a job of any size.
+func (c *Client) WatchProgress(ctx context.Context, job string) iter.Seq2[view.JobEvent, error] {
+	return c.watch(ctx, job, url.Values{"allocations": {"false"}})
+}
+
+func (c *Client) watch(ctx context.Context, job string, query url.Values) iter.Seq2[view.JobEvent, error] {
 	return func(yield func(view.JobEvent, error) bool) {
-		r := request{method: http.MethodGet, path: "/v1/jobs/{}/watch", name: job, slow: true}
+		r := request{method: http.MethodGet, path: "/v1/jobs/{}/watch", name: job, query: query, slow: true}
 		wait := c.newBackoff(streamPatience)
-		seen := attempts{}
+		seen := attempts{live: map[attempt]structs.AllocState{}, ended: map[attempt]uint64{}}
 		err := c.send(ctx, &r, wait, func(response *http.Response) error {
 			for lines := json.NewDecoder(response.Body); ; {
 				var event view.JobEvent
@@ -30,7 +44,7 @@ func (c *Client) Watch(ctx context.Context, job string) iter.Seq2[view.JobEvent,
 				wait.progressed()
 				r.name = Ref(event.Job.ID)
 				event.Allocations = slices.DeleteFunc(event.Allocations, seen.repeats)
-				if !yield(event, nil) || event.Job.State.Final() {
+				if !yield(event, nil) || event.Job.State.Final() && !event.More {
 					return nil
 				}
 			}
@@ -42,7 +56,11 @@ func (c *Client) Watch(ctx context.Context, job string) iter.Seq2[view.JobEvent,
 }
 
 // attempts is the state in which each allocation was last seen.
-type attempts map[attempt]structs.AllocState
+type attempts struct {
+	live map[attempt]structs.AllocState
+	// ended has a bit for each of 64 indexes in a row, since there may be a million.
+	ended map[attempt]uint64
+}
 
 type attempt struct {
 	task          string
@@ -53,8 +71,15 @@ type attempt struct {
 // state.
 func (a attempts) repeats(allocation view.Allocation) bool {
 	key := attempt{allocation.Task, allocation.Index, allocation.Attempt}
-	last, known := a[key]
-	a[key] = allocation.State
+	if allocation.State.Final() {
+		row, bit := attempt{key.task, key.index / 64, key.number}, uint64(1)<<(key.index%64)
+		known := a.ended[row]&bit != 0
+		a.ended[row] |= bit
+		delete(a.live, key)
+		return known
+	}
+	last, known := a.live[key]
+	a.live[key] = allocation.State
 	return known && last == allocation.State
 }
 
