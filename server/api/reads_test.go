@@ -177,8 +177,8 @@ func TestAFollowedLogOutlivesItsNodesConnection(t *testing.T) {
 	alloc := c.start(job, 0, node)
 	got := []string{<-first}
 
+	c.exit(alloc, 1) // so there is nothing more to follow
 	c.nodes.fail(errors.New("no connection"))
-	c.exit(alloc, 1)
 	c.start(job, 0, node) // a later attempt must not take the stream over
 	c.nodes.write(view.LogStderr, "two")
 	go func() { first <- string(must(next()).Data) }()
@@ -191,7 +191,7 @@ func TestAFollowedLogOutlivesItsNodesConnection(t *testing.T) {
 		t.Errorf("read %q, and then: %v", got, err)
 	}
 	requests := slices.Compact(c.nodes.asked())
-	if diff := cmp.Diff([]wire.LogRequest{{Epoch: 1, Alloc: alloc.ID, Tail: 5, Follow: true}, {Epoch: 1, Alloc: alloc.ID, Offset: 1, Follow: true}}, requests); diff != "" {
+	if diff := cmp.Diff([]wire.LogRequest{{Epoch: 1, Alloc: alloc.ID, Tail: 5, Follow: true}, {Epoch: 1, Alloc: alloc.ID, Offset: 1}}, requests); diff != "" {
 		t.Error(diff)
 	}
 }
