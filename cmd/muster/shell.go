@@ -100,16 +100,14 @@ func attendShell(ctx context.Context, cmd *cobra.Command, client *sdk.Client, co
 
 // awaitShell returns a job once it runs or has ended, and meanwhile says why it waits.
 func awaitShell(ctx context.Context, client *sdk.Client, console *render.Console, id structs.JobID) (job view.Job, err error) {
-	reporting, stop := context.WithCancel(ctx)
-	defer stop()
-	n := &narrator{client: client, console: console, id: id, nodes: map[string]bool{}}
-	go n.report(reporting)
+	progress := startProgress(ctx, client, console)
+	defer progress.stop()
 	for event, err := range client.Watch(ctx, sdk.Ref(id)) {
 		if err != nil {
 			return view.Job{}, err
 		}
 		job = event.Job
-		n.note(&event)
+		progress.note(job)
 		for _, alloc := range event.Allocations {
 			if alloc.State == structs.AllocRunning {
 				console.Notify("job %d is on %s: %s; it ends when you leave the shell", id, alloc.Node, describePlace(&alloc))
