@@ -31,6 +31,7 @@ func TestStories(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("EXAMPLES", examples)
 			env.Setenv("HOME", env.WorkDir)
+			env.Setenv("XDG_STATE_HOME", filepath.Join(env.WorkDir, ".local", "state"))
 			env.Setenv("MUSTER_CONFIG", filepath.Join(env.WorkDir, "config.json"))
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			return nil

@@ -47,7 +47,7 @@ func (u *user) pipe(stdin string, args ...string) outcome {
 	path := binary(u.t)
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(bounded(u.t), path, args...)
-	cmd.Dir, cmd.Env = u.dir, append(os.Environ(), sdk.ConfigVariable+"="+u.config)
+	cmd.Dir, cmd.Env = u.dir, append(os.Environ(), sdk.ConfigVariable+"="+u.config, "XDG_STATE_HOME="+filepath.Join(u.dir, ".state"))
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &stdout, &stderr
 	err := cmd.Run()
 	o := outcome{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
