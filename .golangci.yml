@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [guest]
+  build-tags: [guest, training, frameworks]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

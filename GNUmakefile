@@ -16,7 +16,7 @@ NOMAD_VERSION := 1.11.3
 FETCHED_NOMAD := bin/peers/bin/nomad
 NOMAD ?= $(or $(shell command -v nomad),$(FETCHED_NOMAD))
 
-.PHONY: build run test lint cross sim guest bench clean
+.PHONY: build run test lint cross sim guest training bench clean
 
 build:
 	go build -buildvcs=false -ldflags '$(LDFLAGS)' -o bin/muster ./cmd/muster
@@ -40,6 +40,10 @@ sim:
 guest:
 	$(if $(MUSTER_TEST_KERNEL),,$(error set MUSTER_TEST_KERNEL to the Linux kernel image that the guest should boot))
 	go test -count=1 -tags guest ./test/guest
+
+# Needs PyTorch's python3 and torchrun on PATH.
+training: build
+	MUSTER_TEST_BINARY='$(CURDIR)/bin/muster' go test -count=1 -tags training ./test/training
 
 bench: build $(filter $(FETCHED_NOMAD),$(NOMAD))
 	go run ./test/bench -nomad '$(NOMAD)' $(BENCH)
