@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"net"
 
 	"github.com/hashicorp/yamux"
@@ -11,6 +12,8 @@ import (
 	"github.com/muster/muster/structs"
 	"github.com/muster/muster/structs/wire"
 )
+
+var process = rand.Uint64()
 
 // link is one connection to a server.
 type link struct {
@@ -41,7 +44,7 @@ func (l *link) hello(conn net.Conn, profile structs.NodeProfile) (err error) {
 		return err
 	}
 	l.outbox = wire.NewOutbox(l.control, l.hangUp)
-	l.outbox.Send(&wire.Hello{Profile: profile})
+	l.outbox.Send(&wire.Hello{Profile: profile, Process: process})
 	return wire.Receive(l.control, &l.greeting)
 }
 

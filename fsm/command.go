@@ -27,7 +27,7 @@ var ops = []Op{
 	&SubmitJob{}, &StopJob{}, &DropJobs{},
 	&RegisterNode{}, &LoseNode{}, &DrainNode{}, &ResumeNode{}, &RemoveNode{},
 	&Plan{}, &Report{}, &Evict{}, &Checkpoint{},
-	&UpdateJob{}, &ApplyQueues{},
+	&UpdateJob{}, &ApplyQueues{}, &SetAway{},
 }
 
 var opNumbers = func() map[reflect.Type]byte {

@@ -133,6 +133,10 @@ func TestANodesNamePassesOnOnlyWhenItIsGone(t *testing.T) {
 	c.must(&RemoveNode{Node: 1})
 	c.refuses(ErrInvalid, &RegisterNode{Agent: "a2", Profile: profile()})
 
+	renamed := profile()
+	renamed.Name = "n2"
+	c.refuses(ErrInvalid, &RegisterNode{Agent: "a2", Profile: renamed})
+
 	simulated := profile()
 	simulated.Simulated = true
 	c.refuses(ErrInvalid, &RegisterNode{Agent: "a3", Profile: simulated})

@@ -25,6 +25,8 @@ func (op *RegisterNode) apply(m *Machine) Result {
 
 	var node structs.Node
 	switch ledger := s.LedgerNamed(name); {
+	case (ledger == nil || ledger.Node.Agent != op.Agent) && !op.Profile.Simulated && s.wasRemoved(op.Agent):
+		return refuse(ErrInvalid, "this client's node was removed: to join again, start it with an empty data directory")
 	case ledger == nil:
 		s.meta.LastNode++
 		node = structs.Node{ID: s.meta.LastNode, Since: m.now}
@@ -37,11 +39,33 @@ func (op *RegisterNode) apply(m *Machine) Result {
 		node = *ledger.Node
 	}
 	if node.Presence != structs.NodeUp {
-		node.Presence, node.Since = structs.NodeUp, m.now
+		node.Presence, node.Since, node.Away = structs.NodeUp, m.now, false
 	}
 	node.Agent, node.NodeProfile = op.Agent, op.Profile
 	m.putNode(&node)
 	return Result{Node: node.ID}
+}
+
+func (s *State) wasRemoved(agent structs.AgentID) bool {
+	for ledger := range s.Ledgers(0) {
+		if ledger.Node.Presence == structs.NodeRemoved && ledger.Node.Agent == agent {
+			return true
+		}
+	}
+	return false
+}
+
+// SetAway records that a node's connection has gone, or come back.
+type SetAway struct {
+	Node structs.NodeID
+	Away bool
+}
+
+func (op *SetAway) apply(m *Machine) Result {
+	return m.editNode(op.Node, func(node *structs.Node) Result {
+		node.Away = op.Away
+		return Result{}
+	})
 }
 
 // LoseNode records that a node's lease has surely ended. Its allocations are lost.

@@ -20,6 +20,9 @@ type Node struct {
 	// Revised is the cluster's newest allocation when this record last changed.
 	// Those up to it may hold more than the node now offers.
 	Revised AllocID
+	// Away says that it is up and yet not connected. What it runs may be running still, but
+	// what it was given now would only wait.
+	Away bool
 }
 
 // NodeProfile is what a client says about its node each time it connects.
@@ -85,7 +88,7 @@ func (n *Node) Fault(gpu GPUID) (GPUFault, bool) {
 }
 
 // Open reports whether the node takes new work.
-func (n *Node) Open() bool { return n.Presence == NodeUp && !n.Draining("") }
+func (n *Node) Open() bool { return n.Presence == NodeUp && !n.Away && !n.Draining("") }
 
 // GPUOpen reports whether gpu is neither drained nor faulty.
 func (n *Node) GPUOpen(gpu GPUID) bool {

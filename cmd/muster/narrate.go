@@ -126,6 +126,9 @@ func (n *narrator) sayPlace(alloc *view.Allocation) {
 
 func (n *narrator) ended(alloc *view.Allocation, job *view.Job) {
 	switch {
+	case alloc.State == structs.AllocSucceeded && alloc.Message != "": // such as that output was lost
+		n.console.Notify("%s.%d: %s", alloc.Task, alloc.Index, alloc.Message)
+		return
 	case !wentWrong(alloc), job.Counts.Total() == 1 && job.State.Final():
 		return
 	case n.isMember(alloc) && job.FirstFailure != nil: // which is told in its place

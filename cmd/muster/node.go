@@ -39,7 +39,7 @@ func newNodeStatusCommand() *cobra.Command {
 func printNode(w io.Writer, node *view.Node) {
 	var fields render.Fields
 	fields.Add("Node", node.Name)
-	fields.Add("State", node.State)
+	fields.Add("State", describeNodeState(node.State, node.Away))
 	fields.Add("Deadline", render.Moment(node.DrainDeadline))
 	if node.State == view.NodeDown {
 		fields.Add("Down since", render.Moment(node.Since))

@@ -49,7 +49,7 @@ func printNodes(w io.Writer, nodes []view.Node) {
 				models = append(models, gpu.Model)
 			}
 		}
-		table.Add(node.Name, node.State, node.Live, fmt.Sprintf("%v/%d", node.CPUsHeld, node.CPUs.Len()),
+		table.Add(node.Name, describeNodeState(node.State, node.Away), node.Live, fmt.Sprintf("%v/%d", node.CPUsHeld, node.CPUs.Len()),
 			heldMemory(node.MemoryHeldBytes, node.MemoryBytes), heldGPUs(node.GPUs), strings.Join(models, ", "), node.Owner, unenforced(&node))
 	}
 	table.Print(w)
@@ -83,4 +83,11 @@ func heldGPUs(gpus []view.NodeGPU) string {
 		text += " (" + out + ")"
 	}
 	return text
+}
+
+func describeNodeState(state view.NodeState, away bool) string {
+	if away {
+		return string(state) + " (not connected)"
+	}
+	return string(state)
 }

@@ -20,6 +20,7 @@ const helloTimeout = 30 * time.Second
 
 // connection is a [Link] over the network.
 type connection struct {
+	process uint64
 	session *yamux.Session
 	outbox  *wire.Outbox
 	hangUp  context.CancelFunc
@@ -59,7 +60,7 @@ func (d *Dispatcher) Serve(ctx context.Context, conn net.Conn, agent structs.Age
 	if err := wire.Receive(control, &hello); err != nil {
 		greeting.Refusal = err.Error()
 	} else {
-		greeting = d.greet(ctx, l, agent, &hello.Profile)
+		greeting = d.greet(ctx, l, agent, &hello)
 	}
 	if greeting.Node != 0 {
 		greeting.TaskKey = identity.NewTaskKey(d.Secret, greeting.Epoch, greeting.Node, agent)
@@ -70,7 +71,7 @@ func (d *Dispatcher) Serve(ctx context.Context, conn net.Conn, agent structs.Age
 	}
 	impatient.Stop()
 
-	c := &connection{session: session, hangUp: hangUp, outbox: wire.NewOutbox(control, func(error) { hangUp() })}
+	c := &connection{process: hello.Process, session: session, hangUp: hangUp, outbox: wire.NewOutbox(control, func(error) { hangUp() })}
 	go func() {
 		select {
 		case <-l.done:
@@ -95,10 +96,14 @@ func (d *Dispatcher) Serve(ctx context.Context, conn net.Conn, agent structs.Age
 }
 
 // greet registers a node if this server leads, and otherwise says who does.
-func (d *Dispatcher) greet(ctx context.Context, l *leader, agent structs.AgentID, profile *structs.NodeProfile) wire.Greeting {
-	greeting := wire.Greeting{Servers: d.Servers()}
+func (d *Dispatcher) greet(ctx context.Context, l *leader, agent structs.AgentID, hello *wire.Hello) wire.Greeting {
+	profile, greeting := &hello.Profile, wire.Greeting{Servers: d.Servers()}
 	if l == nil || l.term.Verify(ctx) != nil {
 		greeting.Leader = d.Leader()
+		return greeting
+	}
+	if d.hasTwin(hello) {
+		greeting.Refusal = "another client is connected as node " + profile.Name + ": each machine needs a name and a data directory of its own"
 		return greeting
 	}
 	state := d.Feed.State()
@@ -119,6 +124,33 @@ func (d *Dispatcher) greet(ctx context.Context, l *leader, agent structs.AgentID
 		}
 	}
 	return greeting
+}
+
+// twinPatience is shorter than a client's with the leader.
+const twinPatience = time.Second
+
+// hasTwin reports whether another process still answers for a node, as one on a cloned disk
+// would. Both would run its tasks.
+func (d *Dispatcher) hasTwin(hello *wire.Hello) bool {
+	known := d.Feed.State().LedgerNamed(hello.Profile.Name)
+	if known == nil {
+		return false
+	}
+	other := d.connection(known.Node.ID)
+	if other == nil || other.process == hello.Process {
+		return false
+	}
+	answered := make(chan bool, 1)
+	go func() {
+		_, err := other.session.Ping()
+		answered <- err == nil
+	}()
+	select {
+	case alive := <-answered:
+		return alive
+	case <-time.After(twinPatience):
+		return false
+	}
 }
 
 func (c *connection) receive(l *leader, id structs.NodeID, up *wire.Up) {

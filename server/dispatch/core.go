@@ -26,6 +26,7 @@ type Core struct {
 	// A heartbeat is answered only when a quorum has confirmed this leader since it
 	// came. It waits first for a round to start, and then for that round to end.
 	unconfirmed, confirming []heartbeat
+	contacts                []fsm.Op
 }
 
 type node struct {
@@ -36,11 +37,15 @@ type node struct {
 	// expires is when any lease that the node was given has surely ended.
 	expires structs.Uptime
 	losing  bool // its loss is in flight, so nothing may renew it
+	away    bool // as the state will have it
+	// expected is when it is to be marked as away, if it has not connected by then; or zero.
+	expected structs.Uptime
 }
 
 // Effects are what the caller of [Core.Step] must do.
 type Effects struct {
-	Lose []structs.NodeID // propose fsm.LoseNode for each
+	Contacts []fsm.Op         // propose these, in order
+	Lose     []structs.NodeID // and then fsm.LoseNode for each
 	// Confirm asks for a quorum to confirm this leader, and then for a call of
 	// [Core.Confirmed].
 	Confirm bool
@@ -117,6 +122,9 @@ func (c *Core) noteNode(now structs.Uptime, record *structs.Node) bool {
 			return false
 		}
 		c.extend(n, now)
+		// A fleet needs a moment to find a new leader, and that is not worth a write for each.
+		n.away, n.expected = record.Away, now.Add(c.lease()/6)
+		c.nextExpiry = min(c.nextExpiry, n.expected)
 	}
 	n.record = record
 	return n.link != nil
@@ -133,13 +141,22 @@ func (c *Core) Attach(id structs.NodeID, agent structs.AgentID, link Link) {
 	n := &c.nodes[id]
 	n.disconnect()
 	n.link, n.number = link, 0
+	c.setAway(n, false)
 	n.send(c.fullUpdate(id))
 }
 
-// Detach forgets a connection that has ended. The node's lease runs on.
+// Detach forgets a connection that has ended. The node's lease runs on, but it is given
+// no new work.
 func (c *Core) Detach(id structs.NodeID, link Link) {
 	if n := c.attached(id, link); n != nil {
 		n.link = nil
+		c.setAway(n, true)
+	}
+}
+
+func (c *Core) setAway(n *node, away bool) {
+	if n.expected = 0; n.away != away {
+		n.away, c.contacts = away, append(c.contacts, &fsm.SetAway{Node: n.record.ID, Away: away})
 	}
 }
 

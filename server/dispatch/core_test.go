@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"reflect"
 	"testing"
 
 	"github.com/muster/muster/fsm"
@@ -93,4 +94,20 @@ func TestOnlyItsOwnClientSpeaksForANode(t *testing.T) {
 	if newLeader(t).Attach(1, "another", link); !link.closed {
 		t.Error("another client was attached")
 	}
+}
+
+func TestANodeWithNoConnectionIsGivenNoWork(t *testing.T) {
+	c, link := newLeader(t), &fakeLink{}
+	expect := func(now structs.Uptime, want ...fsm.Op) {
+		t.Helper()
+		if got := c.Step(now).Contacts; !reflect.DeepEqual(got, want) {
+			t.Fatalf("got %v, want %v", got, want)
+		}
+	}
+	expect(1)
+	late := c.Step(1).WakeAt
+	expect(late, &fsm.SetAway{Node: 1, Away: true})
+	c.Attach(1, "a", link)
+	c.Detach(1, link)
+	expect(late, &fsm.SetAway{Node: 1, Away: false}, &fsm.SetAway{Node: 1, Away: true})
 }

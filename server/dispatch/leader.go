@@ -74,6 +74,9 @@ func (d *Dispatcher) Lead(ctx context.Context, term *consensus.Term) {
 }
 
 func (d *Dispatcher) carryOut(ctx context.Context, l *leader, effects Effects) {
+	for _, op := range effects.Contacts {
+		l.term.Submit(fsm.Command{Op: op}, nil)
+	}
 	for _, id := range effects.Lose {
 		d.Logger.Warn("a node's lease ran out", "node", d.Feed.State().Ledger(id).Node.Name)
 		l.term.Submit(fsm.Command{Time: structs.Now(), Op: &fsm.LoseNode{Node: id}}, nil)

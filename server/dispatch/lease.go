@@ -56,6 +56,7 @@ func (c *Core) Step(now structs.Uptime) Effects {
 	if c.confirming == nil && c.unconfirmed != nil {
 		c.confirming, c.unconfirmed, effects.Confirm = c.unconfirmed, nil, true
 	}
+	effects.Contacts, c.contacts = c.contacts, nil
 	effects.WakeAt = min(c.nextExpiry, now.Add(c.lease()/4))
 	return effects
 }
@@ -71,8 +72,11 @@ func (c *Core) expire(now structs.Uptime, forgive bool) (lost []structs.NodeID) 
 			n.losing = true
 			n.disconnect()
 			lost = append(lost, n.record.ID)
+		case n.expected != 0 && now >= n.expected:
+			c.setAway(n, true)
+			fallthrough
 		default:
-			c.nextExpiry = min(c.nextExpiry, n.expires)
+			c.nextExpiry = min(c.nextExpiry, structs.Earliest(n.expires, n.expected))
 		}
 	}
 	return lost

@@ -62,7 +62,7 @@ func (r Reader) listedNode(ledger *structs.Ledger) view.Node {
 	node, hardware := ledger.Node, &ledger.Node.Hardware
 	shown := view.Node{
 		Name: node.Name, State: nodeState(ledger), Since: node.Since.UTC(), Address: node.Address, Version: node.Version,
-		Simulated: node.Simulated, Owner: node.Owner, Labels: node.Labels, Unenforced: node.Unenforced,
+		Away: node.Away && node.Presence == structs.NodeUp, Simulated: node.Simulated, Owner: node.Owner, Labels: node.Labels, Unenforced: node.Unenforced,
 		CPUs: hardware.CPUs, CPUsHeld: structs.MilliCPU(hardware.CPUs.Len())*structs.WholeCPU - ledger.FreeCPU(), Pool: ledger.Pool,
 		MemoryBytes: int64(hardware.Memory()), Live: ledger.Allocations,
 		NUMA: make([]view.NodeNUMA, len(hardware.NUMA)), GPUs: make([]view.NodeGPU, len(hardware.GPUs)),

@@ -132,6 +132,8 @@ func explainNodes(state *fsm.State, job *structs.Job, task int, ledgers iter.Seq
 		case node.Presence == structs.NodeRemoved:
 		case node.Presence == structs.NodeDown:
 			nodes.down++
+		case node.Away:
+			nodes.away++
 		case !node.Open():
 			nodes.draining++
 		default:
@@ -149,8 +151,8 @@ func explainNodes(state *fsm.State, job *structs.Job, task int, ledgers iter.Seq
 
 // tally counts nodes by why they cannot take a shape.
 type tally struct {
-	refused                 [fit.Refusals]int
-	down, draining, atLimit int
+	refused                       [fit.Refusals]int
+	down, away, draining, atLimit int
 }
 
 // String lists the commonest cause first: "40 nodes lack free GPUs, 1 is down".
@@ -159,7 +161,9 @@ func (t *tally) String() string {
 		nodes int
 		text  string
 	}
-	causes := []cause{{t.down, "are down"}, {t.draining, "are drained"}, {t.atLimit, "have as many of it as per_node allows"}}
+	causes := []cause{
+		{t.down, "are down"}, {t.away, "are not connected"}, {t.draining, "are drained"}, {t.atLimit, "have as many of it as per_node allows"},
+	}
 	for refusal, nodes := range t.refused {
 		causes = append(causes, cause{nodes, fit.Refusal(refusal).String()})
 	}

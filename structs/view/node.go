@@ -25,8 +25,10 @@ type Node struct {
 	DrainDeadline time.Time `json:"drain_deadline,omitzero"`
 	Address       string    `json:"address"`
 	Version       string    `json:"version"`
-	Simulated     bool      `json:"simulated,omitempty"`
-	Owner         string    `json:"owner,omitempty"` // set if it runs only this account's work
+	// Away is set while its client is not connected, and its lease has yet to run out. It gets no new work.
+	Away      bool   `json:"away,omitempty"`
+	Simulated bool   `json:"simulated,omitempty"`
+	Owner     string `json:"owner,omitempty"` // set if it runs only this account's work
 
 	Labels     map[string]string    `json:"labels,omitempty"`
 	Unenforced []structs.Unenforced `json:"unenforced,omitempty"`

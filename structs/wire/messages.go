@@ -20,6 +20,8 @@ const Protocol = "muster-node"
 // Hello opens the control stream.
 type Hello struct {
 	Profile structs.NodeProfile
+	// Process is random, and tells a client that dials again from a copy of it.
+	Process uint64
 }
 
 // Greeting answers a Hello. If Leader and Refusal are empty and Node is zero,

@@ -175,6 +175,9 @@ func (l *leader) step() {
 		l.propose(command, nil)
 	}
 	effects := l.dispatch.Step(l.w.now)
+	for _, op := range effects.Contacts {
+		l.propose(fsm.Command{Op: op}, nil)
+	}
 	for _, id := range effects.Lose {
 		l.w.tell("the leader gives up on node %s", l.state.Ledger(id).Node.Name)
 		l.propose(fsm.Command{Op: &fsm.LoseNode{Node: id}}, nil)
