@@ -41,7 +41,7 @@ guest:
 	$(if $(MUSTER_TEST_KERNEL),,$(error set MUSTER_TEST_KERNEL to the Linux kernel image that the guest should boot))
 	go test -count=1 -tags guest ./test/guest
 
-# Needs PyTorch's python3 and torchrun on PATH.
+# Needs PyTorch's python3 and torchrun, and Open MPI's mpicc and mpirun, on PATH.
 training: build
 	MUSTER_TEST_BINARY='$(CURDIR)/bin/muster' go test -count=1 -tags training ./test/training
 
