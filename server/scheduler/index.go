@@ -37,6 +37,10 @@ const (
 
 	cpuMask    slack = 1<<cpuBits - 1
 	memoryMask slack = (1<<memoryBits - 1) << cpuBits
+
+	// A level is the slacks of nodes with one number of wholly free GPUs.
+	oneLevel = slack(structs.WholeGPU/gpuStep) << (memoryBits + cpuBits)
+	noLevel  = ^slack(0)
 )
 
 func (f free) slack() slack {
@@ -54,6 +58,8 @@ func (s slack) atLeast(need slack) slack {
 		return s
 	}
 }
+
+func (s slack) level() slack { return s - s%oneLevel }
 
 func (s slack) nextShelf() slack { return (s | cpuMask) + 1 }
 

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"slices"
 
+	"github.com/muster/muster/server/scheduler/pack"
 	"github.com/muster/muster/structs"
 )
 
@@ -14,6 +15,7 @@ type nodes struct {
 	rackOf   []int           // by id
 	racks    map[string]int  // numbers the values of the rack label
 	capacity structs.Amounts // of the nodes that are open
+	fleet    pack.Fleet      // likewise
 
 	empty   *index // of the open nodes with nothing on them, as of emptyAt
 	emptyAt uint64
@@ -39,7 +41,9 @@ func classOf(node *structs.Node) class {
 	}
 }
 
-func newNodes() *nodes { return &nodes{index: newIndex(), racks: map[string]int{}} }
+func newNodes() *nodes {
+	return &nodes{index: newIndex(), racks: map[string]int{}, fleet: pack.Fleet{}}
+}
 
 // sync enters a ledger, and reports whether it differs from what was expected.
 func (n *nodes) sync(ledger *structs.Ledger) bool {
@@ -54,6 +58,8 @@ func (n *nodes) sync(ledger *structs.Ledger) bool {
 	case before.ledger == nil || before.ledger.Node != ledger.Node:
 		class, n.rackOf[id] = n.classNumber(classOf(ledger.Node)), n.rackNumber(ledger.Node.Labels[rackLabel])
 		n.capacity = n.capacity.Plus(offered(before.ledger), -1).Plus(offered(ledger), 1)
+		n.fleet[n.classes[before.class].model] -= offered(before.ledger).GPUs
+		n.fleet[n.classes[class].model] += offered(ledger).GPUs
 	case before.ledger.Equal(ledger):
 		return false
 	}

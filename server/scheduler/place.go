@@ -3,15 +3,17 @@ package scheduler
 import (
 	"github.com/muster/muster/fsm"
 	"github.com/muster/muster/server/scheduler/fit"
+	"github.com/muster/muster/server/scheduler/pack"
 	"github.com/muster/muster/structs"
 )
 
 // placer places one run after another on an index. The applier has one, and so has
 // each worker.
 type placer struct {
-	index  *index
-	record func(entry) // if set, hears of each entry that it changes
-	stripe stripe      // where it looks
+	index   *index
+	record  func(entry)   // if set, hears of each entry that it changes
+	stripe  stripe        // where it looks
+	byClass []*pack.Score // the applier's serve the others too
 
 	// For tasks with a limit per node, the applier counts what view has, and each placer
 	// what it has added.
@@ -22,9 +24,10 @@ type placer struct {
 
 	run        *run
 	width      int
-	candidates []entry // fullest first
-	// The node being filled stays the best fit until it is full, so its ledger is
-	// copied once, and its entry is replaced only when the placer moves on.
+	candidates []candidate // best first
+	gathered   []entry
+	// The node being filled usually stays the best until it is full, so its ledger
+	// is copied once, and its entry is replaced only when the placer moves on.
 	open     choice
 	ledger   *structs.Ledger
 	searched bool // the open node came from a search, and not from a proposal
@@ -61,7 +64,7 @@ func (p *placer) end() {
 
 // place finds a place for an instance of the run, and takes it.
 func (p *placer) place(in structs.Instance) (fsm.Placement, bool) {
-	if p.ledger != nil && p.searched {
+	if p.ledger != nil && p.searched && p.worthStaying() {
 		if next, fits := p.pick(p.open, p.ledger); fits && next.locality <= p.open.locality {
 			return p.take(in, next), true
 		}

@@ -31,9 +31,10 @@ type Scheduler struct {
 	now  structs.Time
 	plan *fsm.Plan // being made
 
-	queue  *queue // nil until the next Sync
-	nodes  *nodes
-	claims claims
+	queue    *queue // nil until the next Sync
+	nodes    *nodes
+	claims   claims
+	arrivals arrivals
 	// changed is the nodes that sleeping shapes have yet to be tried against.
 	changed []*structs.Ledger
 	// Since the last Sync: the claimed nodes that it named, the holds that it found to be of no
@@ -122,11 +123,13 @@ func (s *Scheduler) Sync(view *fsm.State, now structs.Time, changed Changed, lat
 			synced = job.Tenant
 			account.Set(view.Tenant(synced).Held)
 		}
+		s.arrivals.observe(job)
 		s.checkClaims(job)
 		if at := s.syncJob(job); at != 0 {
 			later(id, at)
 		}
 	}
+	s.applier.byClass = s.arrivals.scores(s.applier.byClass[:0], s.nodes)
 	if len(changed.Jobs)+len(changed.Nodes) > 0 {
 		s.queue.reopen()
 		s.reserving.want(now)
