@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [guest, training, frameworks]
+  build-tags: [guest, training, frameworks, traces]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

@@ -16,7 +16,7 @@ NOMAD_VERSION := 1.11.3
 FETCHED_NOMAD := bin/peers/bin/nomad
 NOMAD ?= $(or $(shell command -v nomad),$(FETCHED_NOMAD))
 
-.PHONY: build run test lint cross sim guest training bench clean
+.PHONY: build run test lint cross sim traces guest training bench clean
 
 build:
 	go build -buildvcs=false -ldflags '$(LDFLAGS)' -o bin/muster ./cmd/muster
@@ -36,6 +36,9 @@ cross:
 
 sim:
 	go test ./test/sim -seeds $(SEEDS)
+
+traces:
+	go test -count=1 -v -tags traces ./test/traces
 
 guest:
 	$(if $(MUSTER_TEST_KERNEL),,$(error set MUSTER_TEST_KERNEL to the Linux kernel image that the guest should boot))
