@@ -33,7 +33,7 @@ func Run(ctx context.Context, config Config) error {
 	var joined atomic.Int64
 	nodes, ctx := errgroup.WithContext(ctx)
 	for _, machine := range config.Machines {
-		n := &node{machine: machine, dialer: d, events: make(chan event, eventBacklog)}
+		n := &node{machine: machine, dialer: d, events: make(chan event, eventBacklog), uplink: newUplink()}
 		n.joined = func() {
 			if joined.Add(1) == int64(len(config.Machines)) && config.Joined != nil {
 				config.Joined()
@@ -50,6 +50,7 @@ type node struct {
 	dialer  *dialer
 	joined  func()
 	events  chan event
+	uplink  *uplink
 
 	// Only the loop touches these.
 	agent   *agent.Agent
@@ -77,6 +78,9 @@ func (n *node) run(ctx context.Context) error {
 		return err
 	}
 	n.agent = agent.New(n.machine.Profile(), first)
+	if files, real := n.machine.(Files); real {
+		files.FetchFrom(n.uplink.fetch)
+	}
 	go n.stayConnected(ctx)
 
 	alarm := time.NewTimer(0)
@@ -144,6 +148,7 @@ func (n *node) stayConnected(ctx context.Context) {
 			n.access = &agent.Access{Servers: l.greeting.Servers, CA: n.dialer.identity.CA(), Node: l.greeting.Node, Key: l.greeting.TaskKey}
 			n.agent.Connected(n.machine.Uptime(), l.greeting)
 		})
+		n.uplink.set(l)
 		if first {
 			n.joined()
 		}

@@ -68,11 +68,13 @@ func openDataDir(path string) (*dataDir, error) {
 
 func (d *dataDir) recordPath() string { return filepath.Join(d.path, "server.json") }
 
-func (d *dataDir) raftPath() string {
+func (d *dataDir) raftPath() string { return d.folder("raft") }
+
+func (d *dataDir) folder(name string) string {
 	if d.path == "" {
 		return ""
 	}
-	return filepath.Join(d.path, "raft")
+	return filepath.Join(d.path, name)
 }
 
 func (d *dataDir) load() error {

@@ -20,6 +20,7 @@ import (
 	"github.com/muster/muster/server/dispatch"
 	"github.com/muster/muster/server/listen"
 	"github.com/muster/muster/server/planner"
+	"github.com/muster/muster/server/uploads"
 	"github.com/muster/muster/structs"
 	"github.com/muster/muster/structs/identity"
 )
@@ -55,6 +56,7 @@ type Server struct {
 
 	port       *listen.Port
 	node       *consensus.Node
+	uploads    *uploads.Store
 	dispatcher *dispatch.Dispatcher
 	board      planner.Board
 	api        *api.API
@@ -79,8 +81,11 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{config: config, dir: dir, wired: make(chan struct{})}
-	if err := s.start(ctx, address); err != nil {
+	if s.uploads, err = uploads.Open(dir.folder("uploads"), config.Logger); err != nil {
 		return nil, errors.Join(err, dir.close())
+	}
+	if err := s.start(ctx, address); err != nil {
+		return nil, errors.Join(err, s.uploads.Close(), dir.close())
 	}
 	return s, nil
 }
@@ -107,6 +112,7 @@ func (s *Server) start(ctx context.Context, address *net.TCPAddr) error {
 	if err != nil {
 		return errors.Join(err, s.port.Close())
 	}
+	s.uploads.Start(s.node)
 	s.serve(self)
 	s.config.Logger.Info("the server is listening", "name", s.config.Name, "address", s.address, "version", structs.Version)
 	return nil
@@ -143,10 +149,11 @@ func (s *Server) serve(self *identity.Server) {
 		Feed:    s.node.Feed(),
 		Leader:  func() string { _, address := s.node.Leader(); return address },
 		Servers: s.node.Addresses,
+		Uploads: s.uploads,
 		Secret:  self.Keys.Secret,
 		Logger:  s.config.Logger,
 	})
-	s.api = api.New(api.Config{Consensus: s.node, Identity: self, Nodes: s.dispatcher, Board: &s.board, Logger: s.config.Logger})
+	s.api = api.New(api.Config{Consensus: s.node, Identity: self, Nodes: s.dispatcher, Uploads: s.uploads, Board: &s.board, Logger: s.config.Logger})
 	s.http = &http.Server{
 		Handler:           s.api,
 		BaseContext:       func(net.Listener) context.Context { return ctx },
@@ -179,6 +186,7 @@ func (s *Server) lead(ctx context.Context, term *consensus.Term) {
 	duties.Go(func() {
 		planner.Run(ctx, planner.Config{Feed: s.node.Feed(), Board: &s.board, Term: term, Logger: s.config.Logger})
 	})
+	duties.Go(func() { s.uploads.Lead(ctx, term) })
 	duties.Wait()
 }
 
@@ -230,5 +238,5 @@ func (s *Server) Close() error {
 	err = errors.Join(err, s.http.Close(), s.port.Close())
 	s.running.Wait()
 	s.api.Close()
-	return errors.Join(err, s.dir.close())
+	return errors.Join(err, s.uploads.Close(), s.dir.close())
 }

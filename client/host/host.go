@@ -17,6 +17,7 @@ import (
 	"github.com/muster/muster/client/keeper"
 	"github.com/muster/muster/client/launch"
 	"github.com/muster/muster/client/logs"
+	"github.com/muster/muster/client/uploads"
 	"github.com/muster/muster/nodeenv"
 	"github.com/muster/muster/structs"
 	"github.com/muster/muster/structs/wire"
@@ -43,6 +44,8 @@ type Machine struct {
 	profile structs.NodeProfile
 	node    *launch.Node
 	store   *store
+	uploads *uploads.Cache
+	source  uploads.Source
 	gpus    *nodeenv.Monitor
 
 	stop    context.CancelFunc
@@ -84,6 +87,9 @@ func open(ctx context.Context, config Config, found *nodeenv.Machine) (_ *Machin
 	}
 	if m.store, err = openStore(m.path("runs.db"), config.Ephemeral); err != nil {
 		return nil, err
+	}
+	if m.uploads, err = uploads.NewCache(m.path("cache"), uploads.KeptBytes); err != nil {
+		return nil, errors.Join(err, m.store.close())
 	}
 	m.node = &launch.Node{Name: m.profile.Name, Offered: m.profile.Hardware, Machine: found, Logs: logs.NewStore(m.path("logs"))}
 	m.node.Address, m.node.Interface = m.profile.Address, launch.InterfaceOf(m.profile.Address)

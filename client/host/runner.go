@@ -147,6 +147,9 @@ func (r *runner) update(run *record, now agent.Run) {
 
 // end ends a run that no keeper has.
 func (r *runner) end(run *record, end *agent.End) {
+	if run.abandon != nil {
+		run.abandon()
+	}
 	if err := r.node.Logs.Log(run.Key.Epoch, run.Key.Alloc).End(); err != nil {
 		r.config.Logger.Warn("a log could not be ended", "error", err)
 	}
@@ -181,7 +184,9 @@ func (r *runner) commit(failure error) {
 			r.end(run, keeper.EndNow(structs.ReasonNodeFault, "the node could not record its start: "+unsaved.Error()))
 		default:
 			// Each works aside, since a task's folder may be on a mount that hangs.
-			go r.prepare(run, launch, r.keeper.Layout.Enforces(isolate.Devices))
+			var ctx context.Context
+			ctx, run.abandon = context.WithCancel(r.ctx)
+			go r.prepare(ctx, run, launch, r.keeper.Layout.Enforces(isolate.Devices))
 		}
 	}
 	// Until a record's removal is saved, a keeper without it would mean "never started".
@@ -195,9 +200,17 @@ func (r *runner) commit(failure error) {
 	r.launches, r.forAgent = nil, agent.News{}
 }
 
-func (r *runner) prepare(run *record, allocation *agent.Launch, filtered bool) {
-	process, err := r.node.Describe(allocation, filtered)
+func (r *runner) prepare(ctx context.Context, run *record, allocation *agent.Launch, filtered bool) {
+	var process *keeper.Process
+	err := r.unpack(ctx, allocation)
+	if err == nil {
+		process, err = r.node.Describe(allocation, filtered)
+	}
+	if r.ctx.Err() != nil {
+		return // the next agent starts it
+	}
 	r.post(func() error {
+		run.abandon()
 		fault, ofTask := errors.AsType[*launch.TaskError](err)
 		switch {
 		case run.End != nil: // it was stopped meanwhile

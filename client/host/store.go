@@ -1,6 +1,7 @@
 package host
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"path/filepath"
@@ -23,6 +24,8 @@ type record struct {
 	GPU     gpuMeter
 
 	sent bool // to the keeper
+	// abandon ends the work of preparing it, if that has begun.
+	abandon context.CancelFunc
 }
 
 // store keeps the records on disk. Its lock is the lock on the data directory.

@@ -55,6 +55,10 @@ func (n *Node) Describe(launch *agent.Launch, filtered bool) (*keeper.Process, e
 	if err != nil {
 		return nil, fmt.Errorf("making its scratch folder: %w", err)
 	}
+	base, err := n.baseFolder(launch, user)
+	if err != nil {
+		return nil, err
+	}
 	own := n.musterVariables(launch, scratch)
 	env, wired, notices, err := n.prepare(launch, user, own, filtered)
 	if err != nil {
@@ -74,7 +78,7 @@ func (n *Node) Describe(launch *agent.Launch, filtered bool) (*keeper.Process, e
 
 	locate := func() (err error) {
 		if program.Dir == "" {
-			program.Dir, err = n.findFolder(own.fill(task.Workdir), launch.Job.Spec.SubmitDir, user)
+			program.Dir, err = n.findFolder(own.fill(task.Workdir), base, user)
 		}
 		if err == nil {
 			program.Path, err = n.findProgram(program.Argv[0], program.Dir, env["PATH"], user)

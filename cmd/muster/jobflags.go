@@ -58,6 +58,7 @@ func (j *jobFlags) addTo(cmd *cobra.Command) {
 	flags.StringArrayVarP(&j.env, "env", "e", nil, "set an environment variable, as `NAME[=value]`; with no value, pass yours on (repeatable)")
 	flags.StringVar(&j.task.Workdir, "workdir", "", "the `folder` to start in (default: this one)")
 	flags.StringVar(&j.task.Venv, "venv", "", "run in the Python virtual environment in this `folder`")
+	flags.StringVar(&j.upload, "upload", "", "freeze this `folder` now, and start each attempt in its own copy of it")
 	addVarFlag(cmd, &j.variables)
 }
 

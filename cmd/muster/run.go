@@ -45,10 +45,13 @@ Resources are for each instance. Flags override a job file's attributes.`,
 				return errors.New("--local has no other job to run after: `muster dev` starts a cluster that lasts")
 			}
 			if local {
-				return runLocal(cmd, spec, openCLCPU, narrate)
+				return runLocal(cmd, spec, job.upload, openCLCPU, narrate)
 			}
 			return withClient(func(cmd *cobra.Command, client *sdk.Client, _ []string) error {
 				if err := job.resolveAfter(cmd.Context(), client, spec); err != nil {
+					return err
+				}
+				if err := sendUpload(cmd, client, job.upload, spec); err != nil {
 					return err
 				}
 				return runOnCluster(cmd, client, spec, detach)

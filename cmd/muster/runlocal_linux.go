@@ -17,7 +17,7 @@ import (
 )
 
 // runLocal runs one job on a cluster that lives only as long as it does.
-func runLocal(cmd *cobra.Command, spec *structs.JobSpec, openCLCPU bool, attend attendant) error {
+func runLocal(cmd *cobra.Command, spec *structs.JobSpec, upload string, openCLCPU bool, attend attendant) error {
 	// Left alone, each of these would end the process before it had cleaned up.
 	// Once SIGPIPE is caught, a closed pipe is an error from a write.
 	interrupts := make(chan os.Signal, 2)
@@ -44,6 +44,9 @@ func runLocal(cmd *cobra.Command, spec *structs.JobSpec, openCLCPU bool, attend 
 	}
 	defer client.Close()
 	warnOfNode(cmd.Context(), client, console)
+	if err := sendUpload(cmd, client, upload, spec); err != nil {
+		return err
+	}
 	submitted, err := client.SubmitIfFits(cmd.Context(), spec)
 	if err != nil {
 		return err

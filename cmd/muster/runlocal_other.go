@@ -10,6 +10,6 @@ import (
 	"github.com/muster/muster/structs"
 )
 
-func runLocal(*cobra.Command, *structs.JobSpec, bool, attendant) error {
+func runLocal(*cobra.Command, *structs.JobSpec, string, bool, attendant) error {
 	return errors.New("--local needs Linux, where Muster's nodes run: from here, `muster login` to a cluster and leave --local out")
 }

@@ -170,6 +170,7 @@ func (s *jobStatus) print(w io.Writer, all bool) {
 	}
 	fields.Add("Time limit", render.Stated(s.Spec.TimeLimit))
 	fields.Add("Output", s.Output)
+	fields.Add("Upload", describeUpload(s.Spec.Upload))
 	fields.Print(w)
 	fmt.Fprintln(w)
 	printTasks(w, s.Spec)

@@ -15,6 +15,7 @@ import (
 	"github.com/muster/muster/server/consensus"
 	"github.com/muster/muster/server/planner"
 	"github.com/muster/muster/server/scheduler"
+	"github.com/muster/muster/server/uploads"
 	"github.com/muster/muster/structs"
 	"github.com/muster/muster/structs/identity"
 	"github.com/muster/muster/structs/wire"
@@ -26,6 +27,7 @@ type Config struct {
 	Identity  *identity.Server
 	Nodes     Nodes
 	Board     *planner.Board
+	Uploads   *uploads.Store
 	Logger    *slog.Logger
 }
 

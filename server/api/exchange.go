@@ -71,7 +71,7 @@ func (x *exchange) receive(buffer *bytes.Buffer, knownParameters []string) (err 
 			return err
 		}
 	}
-	if x.parameters, err = parseParameters(r.URL.RawQuery, knownParameters); err != nil || x.reads() {
+	if x.parameters, err = parseParameters(r.URL.RawQuery, knownParameters); err != nil || x.reads() || x.route.venue == hereUnread {
 		return err
 	}
 	if len(x.idempotencyKey()) > maxKeyBytes {

@@ -20,6 +20,7 @@ import (
 	"github.com/muster/muster/server/consensus"
 	"github.com/muster/muster/server/listen"
 	"github.com/muster/muster/server/planner"
+	"github.com/muster/muster/server/uploads"
 	"github.com/muster/muster/structs"
 	"github.com/muster/muster/structs/identity"
 	"github.com/muster/muster/structs/view"
@@ -43,6 +44,7 @@ type server struct {
 	address string
 	self    *identity.Server
 	node    *consensus.Node
+	uploads *uploads.Store
 	stop    func()
 }
 
@@ -89,7 +91,9 @@ func (c *cluster) addServer(keys *identity.Keys, durable bool) {
 		config.Seeds = []string{c.servers[0].address}
 	}
 	s.node = must(consensus.Open(config))
-	handler := New(Config{Consensus: s.node, Identity: s.self, Nodes: c.nodes, Board: &planner.Board{}, Logger: quiet})
+	s.uploads = must(uploads.Open(c.t.TempDir(), quiet))
+	s.uploads.Start(s.node)
+	handler := New(Config{Consensus: s.node, Identity: s.self, Nodes: c.nodes, Uploads: s.uploads, Board: &planner.Board{}, Logger: quiet})
 	web := &http.Server{Handler: handler}
 	go func() { _ = web.Serve(config.Port.HTTP) }()
 	// A stopped server keeps its port, so that nothing else can be mistaken for it.
@@ -97,6 +101,7 @@ func (c *cluster) addServer(keys *identity.Keys, durable bool) {
 		web.Close()
 		handler.Close()
 		s.node.Close()
+		s.uploads.Close()
 	})
 	c.t.Cleanup(func() {
 		s.stop()

@@ -27,6 +27,9 @@ func (x *exchange) submit(user *structs.User, spec *structs.JobSpec, remarks []s
 	if err != nil {
 		return err
 	}
+	if err := x.checkUpload(spec); err != nil {
+		return err
+	}
 	if unplaceable && mustFit && !x.repeated() {
 		return problem(http.StatusUnprocessableEntity, "%s", strings.Join(notices, "; "))
 	}

@@ -32,7 +32,7 @@ var (
 
 // deliver has the request answered by the server that its route calls for.
 func (x *exchange) deliver() error {
-	if x.route.venue == here {
+	if x.route.venue == here || x.route.venue == hereUnread {
 		return x.answer()
 	}
 	if term := x.api.config.Consensus.Term(); term != nil {

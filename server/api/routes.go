@@ -25,6 +25,8 @@ const (
 	// onLeaderOrHere is for what people ask in order to learn that there is no leader.
 	onLeaderOrHere
 	here
+	// hereUnread is for a body that is too large to hold, which the handler reads itself.
+	hereUnread
 )
 
 // handler answers a request from a caller who has its route's permission. If it
@@ -67,6 +69,9 @@ var routes = []route{
 	{"GET /v1/queue-tree", auth.Users, onLeader, "", getQueueTree},
 	{"PUT /v1/queue-tree", auth.Admins, onLeader, "", withBody(putQueueTree)},
 	{"GET /v1/usage", auth.Users, onLeader, "by since until", getUsage},
+
+	{"PUT /v1/uploads/{digest}", auth.Users, hereUnread, "", putUpload},
+	{"GET /v1/uploads/{digest}", auth.Users, onLeader, "", getUpload},
 
 	{"GET /v1/nodes", auth.Users, onLeader, "limit from", listNodes},
 	{"GET /v1/nodes/{name}", auth.Users, onLeader, "", getNode},

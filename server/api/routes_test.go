@@ -16,6 +16,9 @@ import (
 	"github.com/muster/muster/structs/view"
 )
 
+// emptyDigest is the SHA-256 of no bytes, which are an archive with no files.
+const emptyDigest = "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
+
 const smallJob = `{"tasks":[{"command":"true"}]}`
 
 func TestEveryRouteAsEveryone(t *testing.T) {
@@ -62,6 +65,8 @@ func TestEveryRouteAsEveryone(t *testing.T) {
 		"GET /v1/usage":                  {"", "", users(200)},
 		"GET /v1/jobs/{job}/exec":        {"1", "", inside},
 		"GET /v1/jobs/{job}/forward":     {"1", "", inside},
+		"PUT /v1/uploads/{digest}":       {emptyDigest, "", users(201)},
+		"GET /v1/uploads/{digest}":       {emptyDigest, "", users(200)},
 		"GET /v1/nodes":                  {"", "", users(200)},
 		"GET /v1/nodes/{name}":           {"n1", "", users(200)},
 		"POST /v1/nodes/{name}/drain":    {"n1", "", admins(200)},
@@ -86,7 +91,7 @@ func TestEveryRouteAsEveryone(t *testing.T) {
 			t.Errorf("%s needs a row in this test and in docs/api.md", route.pattern)
 			continue
 		}
-		request := strings.NewReplacer("{job}", test.name, "{name}", test.name).Replace(route.pattern)
+		request := strings.NewReplacer("{job}", test.name, "{name}", test.name, "{digest}", test.name).Replace(route.pattern)
 		for i, caller := range callers {
 			got := c.send(s, caller.token, request, test.body)
 			if got.status != test.want[i] || got.status >= 400 && got.problem().Status != got.status {

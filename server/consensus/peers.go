@@ -24,6 +24,7 @@ const statusTimeout = time.Second
 // only servers can use. The host in a URL is a Raft id.
 type peers struct {
 	node      *Node
+	routes    *http.ServeMux
 	server    *http.Server
 	transport *http.Transport
 	// ctx ends when the node shuts down, and every connection that it dialled with it.
@@ -50,6 +51,7 @@ func newPeers(n *Node) *peers {
 		IdleConnTimeout:     time.Minute,
 	}
 	routes := http.NewServeMux()
+	p.routes = routes
 	routes.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) { reply(w, n.status()) })
 	routes.HandleFunc("GET /checkpoints/{number}", func(w http.ResponseWriter, r *http.Request) {
 		number, _ := strconv.ParseUint(r.PathValue("number"), 10, 64) // there is no checkpoint 0

@@ -79,6 +79,7 @@ func (d *Dispatcher) Serve(ctx context.Context, conn net.Conn, agent structs.Age
 		case <-ctx.Done():
 		}
 	}()
+	go d.answerRequests(ctx, session, greeting.Node)
 	d.connections.Store(greeting.Node, c)
 	defer d.connections.CompareAndDelete(greeting.Node, c)
 	if servers := d.Servers(); !slices.Equal(servers, greeting.Servers) {

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/muster/muster/server/consensus"
+	"github.com/muster/muster/server/uploads"
 	"github.com/muster/muster/structs"
 	"github.com/muster/muster/structs/wire"
 )
@@ -19,6 +20,7 @@ type Config struct {
 	Feed    *consensus.Feed
 	Leader  func() string   // the leader's address, or empty
 	Servers func() []string // every server's
+	Uploads *uploads.Store
 	Logger  *slog.Logger
 	Secret  []byte // the cluster's, from which tasks' credentials derive
 }

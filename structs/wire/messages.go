@@ -122,6 +122,10 @@ type Sample struct {
 type Request struct {
 	Logs    *LogRequest
 	Session *SessionRequest
+
+	// A node asks these of the leader in the same way.
+	Upload *UploadRequest // answered [InParts]
+	Tails  []Tail
 }
 
 // Response precedes the data that was requested.

@@ -28,6 +28,8 @@ type request struct {
 	accept  string
 	slow    bool // the server may take any time to answer
 	upgrade bool // to a session
+	// content makes, for each try, a body that is not JSON.
+	content func() io.Reader
 
 	// These are set by prepare.
 	encoded []byte
@@ -58,7 +60,11 @@ func (c *Client) roundTrip(ctx context.Context, address string, r *request) (*ht
 	if len(r.query) > 0 {
 		target += "?" + r.query.Encode()
 	}
-	message, err := http.NewRequestWithContext(ctx, r.method, target, bytes.NewReader(r.encoded))
+	var body io.Reader = bytes.NewReader(r.encoded)
+	if r.content != nil {
+		body = r.content()
+	}
+	message, err := http.NewRequestWithContext(ctx, r.method, target, body)
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,152 @@
+package archive
+
+import (
+	"archive/tar"
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+
+	"github.com/muster/muster/structs"
+)
+
+// Check reads an upload's archive, and returns what [Unpack] would refuse in it.
+func Check(r io.Reader) error {
+	return walk(r, withinLimits(func(header *tar.Header, _ io.Reader) error { return checkLink(header) }))
+}
+
+// Unpack makes an upload's files in root.
+func Unpack(root *os.Root, r io.Reader) error {
+	u := &unpacker{root, make([]byte, bufferBytes)}
+	return walk(bufio.NewReaderSize(r, bufferBytes), withinLimits(func(header *tar.Header, content io.Reader) error {
+		if err := checkLink(header); err != nil {
+			return err
+		}
+		return u.make(header, content)
+	}))
+}
+
+// UnpackPath makes the file or folder of a [PackPath] in root, under the name as and
+// over what is there. It leaves out links that lead out of that, and tells skip why.
+func UnpackPath(root *os.Root, r io.Reader, as string, skip func(error)) error {
+	u, top := &unpacker{root, make([]byte, bufferBytes)}, ""
+	return walk(r, func(header *tar.Header, content io.Reader) (err error) {
+		if top == "" {
+			top = header.Name
+		}
+		if header.Name, err = filepath.Rel(top, header.Name); err != nil || !filepath.IsLocal(header.Name) {
+			return invalid("the archive has %q, which is outside what was asked for", path.Join(top, header.Name))
+		}
+		if err := checkLink(header); err != nil || header.Name == "." && header.Typeflag == tar.TypeSymlink {
+			skip(escapes(header))
+			return nil
+		}
+		header.Name = path.Join(as, header.Name)
+		return u.make(header, content)
+	})
+}
+
+type visitor func(header *tar.Header, content io.Reader) error
+
+// walk visits an archive's entries, with clean names. None is outside the folder, or
+// beneath a link.
+func walk(r io.Reader, visit visitor) error {
+	links := map[string]bool{}
+	for entries := tar.NewReader(r); ; {
+		header, err := entries.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return nil
+		case errors.Is(err, tar.ErrHeader):
+			return invalid("it is not a plain tar archive")
+		case err != nil:
+			return fmt.Errorf("reading the archive: %w", err)
+		case !filepath.IsLocal(header.Name):
+			return invalid("the path %q leads out of the folder", header.Name)
+		case header.Typeflag != tar.TypeReg && header.Typeflag != tar.TypeDir && header.Typeflag != tar.TypeSymlink:
+			return invalid("%q is not a file, a folder or a symbolic link", header.Name)
+		}
+		header.Name = path.Clean(header.Name)
+		for above := header.Name; above != "."; above = path.Dir(above) {
+			if links[above] {
+				return invalid("the path %q goes through the link %q", header.Name, above)
+			}
+		}
+		if header.Typeflag == tar.TypeSymlink {
+			links[header.Name] = true
+		}
+		if err := visit(header, entries); err != nil {
+			return err
+		}
+	}
+}
+
+func withinLimits(visit visitor) visitor {
+	files, room := 0, int64(structs.MaxUploadBytes)
+	return func(header *tar.Header, content io.Reader) error {
+		if files++; files > MaxFiles {
+			return invalid("with %q it has more than the %d files that an upload can hold", header.Name, MaxFiles)
+		}
+		if room -= max(header.Size, 0); room < 0 {
+			return invalid("with %q it has more than the %v that an upload can hold", header.Name, structs.MaxUploadBytes)
+		}
+		return visit(header, content)
+	}
+}
+
+func checkLink(header *tar.Header) error {
+	if header.Typeflag == tar.TypeSymlink && !staysInside(header.Name, header.Linkname) {
+		return escapes(header)
+	}
+	return nil
+}
+
+func escapes(link *tar.Header) error {
+	return invalid("the link %q leads out of the folder, to %q", link.Name, link.Linkname)
+}
+
+type unpacker struct {
+	root   *os.Root
+	buffer []byte
+}
+
+func (u *unpacker) make(header *tar.Header, content io.Reader) error {
+	if header.Typeflag == tar.TypeDir {
+		return u.root.MkdirAll(header.Name, 0o755)
+	}
+	// Nothing is read from content until the name has been made.
+	err := u.create(header, content)
+	switch {
+	case errors.Is(err, fs.ErrNotExist): // other programs' archives need not list folders
+		err = u.root.MkdirAll(path.Dir(header.Name), 0o755)
+	case errors.Is(err, fs.ErrExist):
+		err = u.root.Remove(header.Name)
+	default:
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	return u.create(header, content)
+}
+
+func (u *unpacker) create(header *tar.Header, content io.Reader) error {
+	if header.Typeflag == tar.TypeSymlink {
+		return u.root.Symlink(header.Linkname, header.Name)
+	}
+	mode := fs.FileMode(0o644)
+	if header.Mode&0o100 != 0 {
+		mode = 0o755
+	}
+	file, err := u.root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if err != nil {
+		return err
+	}
+	// A bare writer, or the file would make a buffer of its own each time.
+	_, err = io.CopyBuffer(struct{ io.Writer }{file}, content, u.buffer)
+	return errors.Join(err, file.Close())
+}
