@@ -51,6 +51,7 @@ type node struct {
 	joined  func()
 	events  chan event
 	uplink  *uplink
+	tails   *tails // nil unless the machine has Files
 
 	// Only the loop touches these.
 	agent   *agent.Agent
@@ -78,8 +79,10 @@ func (n *node) run(ctx context.Context) error {
 		return err
 	}
 	n.agent = agent.New(n.machine.Profile(), first)
-	if files, real := n.machine.(Files); real {
+	if files, has := n.machine.(Files); has {
 		files.FetchFrom(n.uplink.fetch)
+		n.tails = newTails()
+		go n.tails.run(ctx, files, n.uplink)
 	}
 	go n.stayConnected(ctx)
 
@@ -119,6 +122,9 @@ func (n *node) step(alarm *time.Timer) {
 		n.machine.Do(*effects.Orders)
 	}
 	if effects.Up != nil && n.link != nil {
+		if n.tails != nil {
+			n.tails.notice(n.link.greeting.Epoch, effects.Up.Statuses)
+		}
 		n.link.outbox.Send(effects.Up)
 	}
 	if effects.Redial && n.link != nil {
@@ -155,6 +161,9 @@ func (n *node) stayConnected(ctx context.Context) {
 		go l.answerRequests(n.machine)
 		err = l.receive(func(down *wire.Down) {
 			n.dialer.remember(down.Servers)
+			if n.tails != nil && down.Update != nil {
+				n.tails.update(l.greeting.Epoch, down.Update)
+			}
 			n.post(ctx, func() { n.agent.Receive(n.machine.Uptime(), down) })
 		})
 		n.post(ctx, func() {

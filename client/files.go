@@ -5,14 +5,20 @@ import (
 	"io"
 	"sync"
 
+	"github.com/muster/muster/client/agent"
 	"github.com/muster/muster/client/uploads"
+	"github.com/muster/muster/structs/view"
 	"github.com/muster/muster/structs/wire"
 )
 
-// Files is what a Machine does beside that, if its tasks have real folders and output.
+// Files is what a [Machine] also does if its tasks have real folders and output.
 type Files interface {
 	// FetchFrom says where uploads come from, before the first orders.
 	FetchFrom(uploads.Source)
+	// Tail returns the end of a run's log, as far as that comes after an offset.
+	Tail(run agent.Key, offset int64) view.LogTail
+	// Copy writes an archive of a run's file or folder.
+	Copy(io.Writer, wire.CopyRequest) error
 }
 
 // uplink lets other goroutines than the loop make requests of the leader.

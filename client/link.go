@@ -70,6 +70,9 @@ func (l *link) answerRequests(machine Machine) {
 			if request.Session != nil {
 				return machine.OpenSession(ctx, *request.Session)
 			}
+			if files, has := machine.(Files); has && request.Copy != nil {
+				return wire.InParts(func(w io.Writer) error { return files.Copy(w, *request.Copy) }), nil
+			}
 			if request.Logs == nil {
 				return nil, errors.New("the node's client does not know this request: upgrade it")
 			}

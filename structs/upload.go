@@ -3,6 +3,7 @@ package structs
 import (
 	"fmt"
 	"regexp"
+	"strings"
 )
 
 // Upload is a folder that was frozen when its job was submitted.
@@ -30,6 +31,17 @@ func (d Digest) Validate() error {
 		return fmt.Errorf("%q is not a SHA-256 digest in hex", d)
 	}
 	return nil
+}
+
+// InOutput reports whether a path to copy starts with the variable for a job's output
+// folder, with or without a dollar sign, and returns the rest of it.
+func InOutput(path string) (rest string, found bool) {
+	switch first, rest, _ := strings.Cut(path, "/"); first {
+	case OutputVariable, "$" + OutputVariable, "${" + OutputVariable + "}":
+		return rest, true
+	default:
+		return path, false
+	}
 }
 
 func (u *Upload) validate() error {

@@ -3,14 +3,25 @@ package host
 import (
 	"context"
 	"fmt"
+	"io"
 
 	"github.com/muster/muster/client/agent"
 	"github.com/muster/muster/client/uploads"
 	"github.com/muster/muster/structs/archive"
+	"github.com/muster/muster/structs/view"
+	"github.com/muster/muster/structs/wire"
 )
 
 // FetchFrom says where uploads come from. It must be called before the first orders.
 func (m *Machine) FetchFrom(source uploads.Source) { m.source = source }
+
+// Tail returns the end of a run's log, as far as that comes after an offset.
+func (m *Machine) Tail(run agent.Key, offset int64) view.LogTail {
+	return m.node.Logs.Log(run.Epoch, run.Alloc).Tail(offset)
+}
+
+// Copy writes an archive of a run's file or folder.
+func (m *Machine) Copy(w io.Writer, request wire.CopyRequest) error { return m.node.Copy(w, request) }
 
 // unpack gives a run its copy of its job's upload, if there is one, unless ctx ends first.
 func (m *Machine) unpack(ctx context.Context, allocation *agent.Launch) error {

@@ -26,8 +26,9 @@ const pipeBytes = 64 << 10
 
 var buffers = sync.Pool{New: func() any { return new([pipeBytes]byte) }}
 
-// open starts to carry one stream, and returns the end that the task writes to.
-func (o *output) open(stream view.LogStream, owner isolate.Account) (int, error) {
+// open starts to carry one stream, also to the file at path if there is one, and
+// returns the end that the task writes to.
+func (o *output) open(stream view.LogStream, path string, owner isolate.Account) (int, error) {
 	var ends [2]int
 	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
 		return 0, os.NewSyscallError("pipe2", err)
@@ -43,13 +44,15 @@ func (o *output) open(stream view.LogStream, owner isolate.Account) (int, error)
 		return 0, err
 	}
 	o.readers.Go(func() {
+		also := &streamFile{path: path, owner: owner, log: o.log}
+		defer also.close()
 		for open := true; open; {
 			if raw.Read(func(uintptr) bool {
-				n, err := o.carry(ends[0], stream)
+				n, err := o.carry(ends[0], stream, also)
 				open = n != 0
 				return !errors.Is(err, unix.EAGAIN)
 			}) != nil {
-				o.carryRest(ends[0], stream)
+				o.carryRest(ends[0], stream, also)
 				return
 			}
 		}
@@ -57,21 +60,22 @@ func (o *output) open(stream view.LogStream, owner isolate.Account) (int, error)
 	return ends[1], nil
 }
 
-func (o *output) carry(pipe int, stream view.LogStream) (int, error) {
+func (o *output) carry(pipe int, stream view.LogStream, also *streamFile) (int, error) {
 	buffer := buffers.Get().(*[pipeBytes]byte)
 	defer buffers.Put(buffer)
 	n, err := unix.Read(pipe, buffer[:])
 	if n > 0 {
 		o.log.Write(stream, buffer[:n])
+		also.write(buffer[:n])
 	}
 	return n, err
 }
 
 // carryRest takes what is in the pipe now. It does not wait for the end of the
 // stream, which never comes if the task passed its pipe to another program.
-func (o *output) carryRest(pipe int, stream view.LogStream) {
+func (o *output) carryRest(pipe int, stream view.LogStream, also *streamFile) {
 	for left, _ := unix.IoctlGetInt(pipe, unix.TIOCINQ); left > 0; {
-		n, _ := o.carry(pipe, stream)
+		n, _ := o.carry(pipe, stream, also)
 		if n <= 0 {
 			return
 		}

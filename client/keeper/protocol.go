@@ -61,6 +61,8 @@ type Process struct {
 	Signal syscall.Signal
 	Shell  bool // the program is sh -c, so Signal is for its children
 	Grace  structs.Duration
+
+	Stdout, Stderr string // files that the streams also go to, if any
 }
 
 // Report is what has happened since the last one.

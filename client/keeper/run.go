@@ -89,8 +89,9 @@ func (k *keeper) start(r *run) (err error) {
 		return err
 	}
 	files := []uintptr{k.null.Fd()}
+	paths := [...]string{view.LogStdout: r.process.Stdout, view.LogStderr: r.process.Stderr}
 	for _, stream := range []view.LogStream{view.LogStdout, view.LogStderr} {
-		fd, err := r.output.open(stream, r.process.Program.Account)
+		fd, err := r.output.open(stream, paths[stream], r.process.Program.Account)
 		if err != nil {
 			return err
 		}

@@ -93,9 +93,13 @@ func (n *Node) Describe(launch *agent.Launch, filtered bool) (*keeper.Process, e
 		process.Notices = append(process.Notices, fmt.Sprintf("%v, so it starts in an empty one: %s", missing, program.Dir))
 		err = user.As(locate)
 	}
+	if err == nil {
+		err = n.addStreamFiles(process, task, own, user)
+	}
 	if err != nil {
 		return nil, err
 	}
+	_ = process.Log.NoteFolder(program.Dir) // as with the log itself, a full disk stops no task
 	env["PWD"] = program.Dir
 	program.Env = env.list()
 	if len(wired.ranks) > 0 {

@@ -48,7 +48,7 @@ func newShellCommand() *cobra.Command {
 				return attendShell(ctx, cmd, client, console, id)
 			}
 			if local {
-				return runLocal(cmd, spec, false, attend)
+				return runLocal(cmd, spec, "", false, attend)
 			}
 			return withClient(func(cmd *cobra.Command, client *sdk.Client, _ []string) error {
 				submitted, err := client.Submit(cmd.Context(), spec)

@@ -37,6 +37,8 @@ type Nodes interface {
 	OpenLog(context.Context, structs.NodeID, wire.LogRequest) (io.ReadCloser, error)
 	// OpenSession returns the user's end of a session, which ends with the context.
 	OpenSession(context.Context, structs.NodeID, wire.SessionRequest) (io.ReadWriteCloser, error)
+	// Copy streams an archive of an allocation's files, which ends with [io.EOF] only if it is whole.
+	Copy(context.Context, structs.NodeID, wire.CopyRequest) (io.ReadCloser, error)
 	Usage(structs.NodeID, structs.AllocID) (structs.Usage, bool)
 }
 

@@ -79,6 +79,9 @@ func (x *exchange) forward(leader string, patience time.Duration) error {
 	if err == nil {
 		_, err = io.Copy(out, response.Body)
 	}
+	for name, values := range response.Trailer {
+		x.w.Header()[http.TrailerPrefix+name] = values
+	}
 	return out.end(err)
 }
 

@@ -45,6 +45,7 @@ type server struct {
 	self    *identity.Server
 	node    *consensus.Node
 	uploads *uploads.Store
+	files   string // the folder of uploads
 	stop    func()
 }
 
@@ -91,7 +92,8 @@ func (c *cluster) addServer(keys *identity.Keys, durable bool) {
 		config.Seeds = []string{c.servers[0].address}
 	}
 	s.node = must(consensus.Open(config))
-	s.uploads = must(uploads.Open(c.t.TempDir(), quiet))
+	s.files = c.t.TempDir()
+	s.uploads = must(uploads.Open(s.files, quiet))
 	s.uploads.Start(s.node)
 	handler := New(Config{Consensus: s.node, Identity: s.self, Nodes: c.nodes, Uploads: s.uploads, Board: &planner.Board{}, Logger: quiet})
 	web := &http.Server{Handler: handler}

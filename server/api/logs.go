@@ -48,7 +48,7 @@ func getLogs(x *exchange) error {
 	}
 	// A node that was never told to start it would wait for ever.
 	request.Alloc, request.Follow = alloc.ID, request.Follow && !alloc.State.Final()
-	log, err := x.api.config.Nodes.OpenLog(ctx, alloc.Node, request)
+	log, err := x.openLog(ctx, alloc, request)
 	if err != nil {
 		return logProblem(x.State.Ledger(alloc.Node).Node, err)
 	}

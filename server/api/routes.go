@@ -60,6 +60,7 @@ var routes = []route{
 	{"GET /v1/jobs/{job}/allocations", auth.UsersAndTasks, onLeader, "task index state limit from", listAllocations},
 	{"GET /v1/jobs/{job}/watch", auth.UsersAndTasks, onLeader, "task index allocations", watchJob},
 	{"GET /v1/jobs/{job}/logs", auth.UsersAndTasks, onLeader, "task index attempt tail follow offset stream", getLogs},
+	{"GET /v1/jobs/{job}/files", auth.Users, onLeader, "task index attempt path", getFiles},
 	{"GET /v1/jobs/{job}/exec", auth.UsersAndTasks, onLeader, "task index", execInJob},
 	{"GET /v1/jobs/{job}/forward", auth.UsersAndTasks, onLeader, "task index port", forwardToJob},
 

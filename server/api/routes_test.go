@@ -67,6 +67,7 @@ func TestEveryRouteAsEveryone(t *testing.T) {
 		"GET /v1/jobs/{job}/forward":     {"1", "", inside},
 		"PUT /v1/uploads/{digest}":       {emptyDigest, "", users(201)},
 		"GET /v1/uploads/{digest}":       {emptyDigest, "", users(200)},
+		"GET /v1/jobs/{job}/files":       {"1", "", owner},
 		"GET /v1/nodes":                  {"", "", users(200)},
 		"GET /v1/nodes/{name}":           {"n1", "", users(200)},
 		"POST /v1/nodes/{name}/drain":    {"n1", "", admins(200)},

@@ -46,3 +46,16 @@ func (d *Dispatcher) openUpload(ctx context.Context, node structs.NodeID, reques
 	}
 	return wire.InParts(func(w io.Writer) error { return d.Uploads.Send(ctx, w, upload.Digest, request.Offset) }), nil
 }
+
+// Copy streams an archive of an allocation's files from its node, until ctx ends.
+func (d *Dispatcher) Copy(ctx context.Context, id structs.NodeID, request wire.CopyRequest) (io.ReadCloser, error) {
+	c := d.connection(id)
+	if c == nil {
+		return nil, ErrNotConnected
+	}
+	answer, err := wire.Ask(ctx, c.session, wire.Request{Copy: &request})
+	if err != nil {
+		return nil, err
+	}
+	return wire.FromParts(answer), nil
+}

@@ -38,14 +38,17 @@ func (l *Listing) Pack(w io.Writer, step func(bytes int) error) (structs.Digest,
 
 func digestOf(sum hash.Hash) structs.Digest { return structs.Digest(hex.EncodeToString(sum.Sum(nil))) }
 
-// PackPath writes an archive of one file or folder in root, whole, under the name as.
-func PackPath(w io.Writer, root *os.Root, source, as string) error {
+const copyName = "copy"
+
+// PackPath writes an archive of one file or folder in root, whole. In the archive
+// it is named "copy".
+func PackPath(w io.Writer, root *os.Root, source string) error {
 	info, err := root.Stat(source)
 	if err != nil {
 		return err
 	}
 	p := newPacker(root, w, func(int) error { return nil })
-	if err := p.addTree(source, entry{as, info}); err != nil {
+	if err := p.addTree(source, entry{copyName, info}); err != nil {
 		return err
 	}
 	return p.close()

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"strings"
 
 	"github.com/muster/muster/structs"
 )
@@ -33,16 +34,15 @@ func Unpack(root *os.Root, r io.Reader) error {
 // UnpackPath makes the file or folder of a [PackPath] in root, under the name as and
 // over what is there. It leaves out links that lead out of that, and tells skip why.
 func UnpackPath(root *os.Root, r io.Reader, as string, skip func(error)) error {
-	u, top := &unpacker{root, make([]byte, bufferBytes)}, ""
-	return walk(r, func(header *tar.Header, content io.Reader) (err error) {
-		if top == "" {
-			top = header.Name
+	u := &unpacker{root, make([]byte, bufferBytes)}
+	return walk(r, func(header *tar.Header, content io.Reader) error {
+		within, found := strings.CutPrefix(header.Name+"/", copyName+"/")
+		header.Name = path.Clean(within)
+		if !found || header.Name == "." && header.Typeflag == tar.TypeSymlink {
+			return invalid("the archive has %q, which is not what was asked for", header.Name)
 		}
-		if header.Name, err = filepath.Rel(top, header.Name); err != nil || !filepath.IsLocal(header.Name) {
-			return invalid("the archive has %q, which is outside what was asked for", path.Join(top, header.Name))
-		}
-		if err := checkLink(header); err != nil || header.Name == "." && header.Typeflag == tar.TypeSymlink {
-			skip(escapes(header))
+		if err := checkLink(header); err != nil {
+			skip(err)
 			return nil
 		}
 		header.Name = path.Join(as, header.Name)
@@ -100,13 +100,9 @@ func withinLimits(visit visitor) visitor {
 
 func checkLink(header *tar.Header) error {
 	if header.Typeflag == tar.TypeSymlink && !staysInside(header.Name, header.Linkname) {
-		return escapes(header)
+		return invalid("the link %q leads out of the folder, to %q", header.Name, header.Linkname)
 	}
 	return nil
-}
-
-func escapes(link *tar.Header) error {
-	return invalid("the link %q leads out of the folder, to %q", link.Name, link.Linkname)
 }
 
 type unpacker struct {

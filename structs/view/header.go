@@ -9,3 +9,6 @@ const (
 	// ServersHeader has every server's address, separated by commas.
 	ServersHeader = "Muster-Servers"
 )
+
+// ErrorTrailer says why an archive of files stops short.
+const ErrorTrailer = "Muster-Error"

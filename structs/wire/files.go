@@ -15,3 +15,12 @@ type Tail struct {
 	Attempt int
 	Chunks  []byte // encoded view.LogChunks
 }
+
+// CopyRequest asks a node for an archive of an allocation's file or folder.
+type CopyRequest struct {
+	Epoch   structs.Epoch
+	Alloc   structs.AllocID
+	Account string // whose rights to read with
+	Folder  string // empty for the one that the allocation started in
+	Path    string // within that
+}

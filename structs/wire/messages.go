@@ -122,6 +122,7 @@ type Sample struct {
 type Request struct {
 	Logs    *LogRequest
 	Session *SessionRequest
+	Copy    *CopyRequest // answered [InParts]
 
 	// A node asks these of the leader in the same way.
 	Upload *UploadRequest // answered [InParts]
