@@ -27,7 +27,7 @@ func (x *exchange) submit(user *structs.User, spec *structs.JobSpec, remarks []s
 	if err != nil {
 		return err
 	}
-	if err := x.checkUpload(spec); err != nil {
+	if err := x.checkUpload(user.Name, spec); err != nil {
 		return err
 	}
 	if unplaceable && mustFit && !x.repeated() {

@@ -50,12 +50,12 @@ func getUpload(x *exchange) error {
 	return x.reply(http.StatusOK, structs.Upload{Digest: digest})
 }
 
-// checkUpload refuses a job whose upload the caller has not sent.
-func (x *exchange) checkUpload(spec *structs.JobSpec) error {
+// checkUpload refuses a job whose upload its user has not sent.
+func (x *exchange) checkUpload(user string, spec *structs.JobSpec) error {
 	if spec.Upload == nil || x.repeated() {
 		return nil
 	}
-	if err := x.api.config.Uploads.Confirm(x.r.Context(), x.Caller.User.Name, spec.Upload.Digest); err != nil {
+	if err := x.api.config.Uploads.Confirm(x.r.Context(), user, spec.Upload.Digest); err != nil {
 		return uploadProblem(spec.Upload.Digest, err, http.StatusUnprocessableEntity)
 	}
 	return nil
