@@ -9,6 +9,7 @@ import (
 
 	"github.com/muster/muster/cmd/muster/render"
 	"github.com/muster/muster/server/api/sdk"
+	"github.com/muster/muster/structs"
 	"github.com/muster/muster/structs/view"
 )
 
@@ -90,7 +91,9 @@ func (p *progress) sayChanges(ctx context.Context, job *view.Job) {
 
 // sayWhy asks for the long answer, which costs the leader far more than the short one.
 func (p *progress) sayWhy(ctx context.Context, job *view.Job) {
-	if why, err := p.client.Why(ctx, sdk.Ref(job.ID)); err == nil && why.Cause != "" {
+	if job.State == structs.JobRunning { // so it has no start to foresee
+		p.console.Notify("the rest of job %d is waiting: %s", job.ID, job.Waiting)
+	} else if why, err := p.client.Why(ctx, sdk.Ref(job.ID)); err == nil && why.Cause != "" {
 		p.console.Notify("job %d is waiting: %s", job.ID, why.Waiting)
 		p.console.Notify("its start: %s", describeStart(&why))
 	}
