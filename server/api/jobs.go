@@ -33,7 +33,7 @@ func (x *exchange) submit(user *structs.User, spec *structs.JobSpec, remarks []s
 	if unplaceable && mustFit && !x.repeated() {
 		return problem(http.StatusUnprocessableEntity, "%s", strings.Join(notices, "; "))
 	}
-	result, err := x.propose(&fsm.SubmitJob{User: x.Caller.User.Name, Spec: spec})
+	result, err := x.propose(&fsm.SubmitJob{User: user.Name, Spec: spec})
 	if err != nil {
 		return err
 	}
