@@ -22,6 +22,7 @@ variable "steps" {
 
 job "ddp" {
   framework = "pytorch"
+  upload    = "."
 
   task "worker" {
     command  = ["torchrun", "train.py", "--out", "${MUSTER_OUTPUT}", "--steps", var.steps]
