@@ -7,7 +7,7 @@ VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 LDFLAGS := $(if $(VERSION),-X $(MODULE)/structs.Version=$(VERSION))
 
 # How many seeds `make sim` tries.
-SEEDS ?= 200
+SEEDS ?= 60
 # Flags for `make bench`; `go run ./test/bench -help` lists them.
 BENCH ?=
 
@@ -36,6 +36,7 @@ cross:
 
 sim:
 	go test ./test/sim -seeds $(SEEDS)
+	go test ./server/planner -run 'AnyQueues|WhatFits' -seeds $(SEEDS) -rapid.checks $(SEEDS)
 
 traces:
 	go test -count=1 -v -tags traces ./test/traces

@@ -40,6 +40,8 @@ type Config struct {
 	Advertise string // by default, where it listens
 	// DataDir is empty for a cluster of one that lives in memory.
 	DataDir string
+	// UploadDir is where a cluster in memory keeps uploads; by default, a temporary folder.
+	UploadDir string
 	// Init makes a new cluster, and Join joins one. Neither does anything once the
 	// data directory belongs to a cluster.
 	Init   *Founding
@@ -81,7 +83,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{config: config, dir: dir, wired: make(chan struct{})}
-	if s.uploads, err = uploads.Open(dir.folder("uploads"), config.Logger); err != nil {
+	if s.uploads, err = uploads.Open(cmp.Or(dir.folder("uploads"), config.UploadDir), config.Logger); err != nil {
 		return nil, errors.Join(err, dir.close())
 	}
 	if err := s.start(ctx, address); err != nil {

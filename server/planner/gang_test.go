@@ -74,6 +74,7 @@ func TestAnElasticGangStartsSmallAndGrows(t *testing.T) {
 	id := c.submit(job{}, task{Count: new(4), MinCount: 2})
 	c.expect(id, "n1 n2 n3 waits: 3 nodes lack free CPUs")
 	c.do(&fsm.LoseNode{Node: 2})
+	c.pass(structs.Hour) // so that its lost member has a reservation
 	c.addNodes(2, 1, 0, "")
 	c.expect(id, "n1 n5 n3 n6")
 }

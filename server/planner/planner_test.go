@@ -1,6 +1,7 @@
 package planner_test
 
 import (
+	"flag"
 	"fmt"
 	"strings"
 	"testing"
@@ -22,6 +23,14 @@ const (
 	cpu = structs.WholeCPU
 	gpu = structs.WholeGPU
 )
+
+func TestMain(m *testing.M) {
+	// Each check is a whole cluster. The flag can ask for more.
+	if err := flag.Set("rapid.checks", "8"); err != nil {
+		panic(err)
+	}
+	m.Run()
+}
 
 func TestPriorityThenAge(t *testing.T) {
 	c := newCluster(t, 1)

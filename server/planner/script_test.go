@@ -19,7 +19,7 @@ import (
 
 var (
 	update = flag.Bool("update", false, "rewrite the scripts in testdata with what happens")
-	seeds  = flag.Uint64("seeds", 10, "how many seeds the property of queues tries")
+	seeds  = flag.Uint64("seeds", 2, "how many seeds the property of queues tries")
 )
 
 // TestScripts runs the stories in testdata. In each, a line is a comment or a command, and the

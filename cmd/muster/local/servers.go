@@ -26,6 +26,7 @@ func (c *Cluster) startFounder(ctx context.Context) error {
 	}
 	if c.config.Ephemeral {
 		config.DataDir, config.Listen = "", cmp.Or(config.Listen, "127.0.0.1:0")
+		config.UploadDir = filepath.Join(c.config.DataDir, "uploads")
 	}
 	err := c.startServer(ctx, config)
 	if err == nil {
