@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime/debug"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -58,6 +59,8 @@ func newSimulateCommand() *cobra.Command {
 }
 
 func (f *simulateFlags) replay(cmd *cobra.Command) (*simulate.Report, error) {
+	// A replay keeps little, and makes much garbage.
+	debug.SetGCPercent(400)
 	config, err := f.read()
 	if err != nil {
 		return nil, err

@@ -128,6 +128,9 @@ func (p *Planner) Step(now structs.Time) (commands []fsm.Command, wakeAt structs
 		plan.Number = p.lastPlan
 		command := fsm.Command{Time: now, Op: plan}
 		p.inFlight, commands = append(p.inFlight, command), append(commands, command)
+		if len(plan.Placements) < maxPlacements {
+			break // what little is left is not worth a fork, if this commits first
+		}
 	}
 	commands = append(commands, p.cleanUp(now)...)
 	wakeAt = structs.Earliest(p.deadlines.next(), p.cleanUpAt)

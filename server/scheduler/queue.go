@@ -20,6 +20,8 @@ type queue struct {
 	limited map[*bucket]struct{} // parked at a limit
 	stalls  map[stallKey]stall
 	taken   []*waiting // from in this round
+
+	topPriority int // nothing that waits has a higher one
 }
 
 // lane is one user's buckets in one queue.

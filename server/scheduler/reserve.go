@@ -41,9 +41,16 @@ func (s *Scheduler) reserve() {
 	}
 	standing := s.reservations()
 	pool := s.unwantedNodes(standing)
+	if len(pool) == 0 && !slices.ContainsFunc(standing, func(c *claim) bool { return c.priority < s.queue.topPriority }) {
+		return
+	}
 	for _, b := range s.overdue(func(b *bucket) bool { return len(pool) > 0 || slices.ContainsFunc(standing, b.outranks) }) {
 		if headroom, _ := b.account.Headroom(b.shape.need); headroom == 0 || b.tasks.Len() == 0 || !s.couldEverFit(b.shape) {
 			continue
+		}
+		if b.account.Yields(b.demand()) {
+			s.reserving.want(s.now) // once that has had its turn
+			return
 		}
 		rivals := slices.DeleteFunc(slices.Clone(standing), func(c *claim) bool {
 			return !b.outranks(c) || !b.shape.wants(s.view.Ledger(c.members[0].Node).Node)
@@ -94,7 +101,7 @@ func (b *bucket) outranks(c *claim) bool {
 // unwantedNodes lists the nodes that another reservation may be made on, beside some that
 // stand: those with no hold, and of no use to any of them.
 func (s *Scheduler) unwantedNodes(standing []*claim) (ids []structs.NodeID) {
-	if len(standing) == maxReservations {
+	if len(standing) == maxReservations || slices.ContainsFunc(standing, s.wantsEveryNode) {
 		return nil
 	}
 	s.reserving.looked(len(s.nodes.entries) * len(standing))
@@ -105,6 +112,15 @@ func (s *Scheduler) unwantedNodes(standing []*claim) (ids []structs.NodeID) {
 		}
 	}
 	return ids
+}
+
+// wantsEveryNode is the usual case, in a fleet of one kind.
+func (s *Scheduler) wantsEveryNode(c *claim) bool {
+	if version := s.view.NodesVersion() + 1; c.shape.surveyedAt != version {
+		c.shape.surveyedAt = version
+		c.shape.wantsAll = !slices.ContainsFunc(s.nodes.entries, func(e entry) bool { return e.ledger != nil && !c.shape.wants(e.ledger.Node) })
+	}
+	return c.shape.wantsAll
 }
 
 // revise starts a reservation's request if it fits anywhere, and else works out its places
@@ -160,6 +176,7 @@ func (s *Scheduler) settleReservation(c *claim) {
 type exit struct {
 	alloc     *structs.Allocation
 	at        structs.Time
+	own       int // 1 if it is of the claimant's queue, which gains nothing by waiting for it
 	neighbors int
 }
 
@@ -178,7 +195,7 @@ func (s *Scheduler) exitOf(alloc *structs.Allocation) structs.Time {
 }
 
 // findSoonest lets the allocations of some nodes end, in order, until a claim's request fits.
-// Of those with no time limit, it takes the emptiest nodes' first.
+// Of those with no time limit, it takes other queues' first, and then the emptiest nodes'.
 func (s *Scheduler) findSoonest(c *claim, ids []structs.NodeID) bool {
 	s.nodes.classify(c.shape)
 	parts, _ := s.withinModelLimits(c.account, c.least())
@@ -197,21 +214,30 @@ func (s *Scheduler) findSoonest(c *claim, ids []structs.NodeID) bool {
 		if !e.ledger.Node.Open() || !slices.ContainsFunc(parts, func(p part) bool { return p.classes[e.class] && p.wants(e.ledger.Node) }) {
 			continue
 		}
-		e = newEntry(e.class, s.ledger(id))
-		put(e)
+		// Most nodes are too full to matter, until something leaves.
+		if e = newEntry(e.class, s.ledger(id)); slices.ContainsFunc(parts, func(p part) bool { return freeOf(e.ledger).holds(p.Shape) }) {
+			put(e)
+		}
 		for alloc := range s.view.Live(id) {
-			exits = append(exits, exit{alloc, s.exitOf(alloc), e.ledger.Allocations})
+			next := exit{alloc: alloc, at: s.exitOf(alloc), neighbors: e.ledger.Allocations}
+			if next.at == never && s.view.Job(alloc.Job).Spec.Queue == c.account.Queue.Path {
+				next.own = 1
+			}
+			exits = append(exits, next)
 		}
 	}
 	s.reserving.looked(len(ids) + len(exits))
 	slices.SortFunc(exits, func(a, b exit) int {
-		return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(a.neighbors, b.neighbors), cmp.Compare(a.alloc.Node, b.alloc.Node), cmp.Compare(a.alloc.ID, b.alloc.ID))
+		if a.at != b.at {
+			return cmp.Compare(a.at, b.at)
+		}
+		return cmp.Or(a.own-b.own, a.neighbors-b.neighbors, cmp.Compare(a.alloc.Node, b.alloc.Node), cmp.Compare(a.alloc.ID, b.alloc.ID))
 	})
 	for i, next := range exits {
-		e := entries[next.alloc.Node]
-		ledger := e.ledger.Clone()
+		id := next.alloc.Node
+		ledger := cmp.Or(entries[id].ledger, s.ledger(id)).Clone()
 		ledger.Release(&next.alloc.Grant)
-		put(newEntry(e.class, ledger))
+		put(newEntry(s.nodes.entries[id].class, ledger))
 		if !(&rack{room: room}).holds(shortOf(parts, nil)) || !c.shape.mayFit([]*structs.Ledger{ledger}) {
 			continue
 		}

@@ -25,6 +25,9 @@ type shape struct {
 	// fitsEmpty is whether it could ever fit, as of one version of the nodes.
 	fitsEmpty bool
 	judgedAt  uint64
+	// wantsAll is whether every node is of use to it, likewise.
+	wantsAll   bool
+	surveyedAt uint64
 }
 
 // part is the instances of one task that are placed together.

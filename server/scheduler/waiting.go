@@ -130,7 +130,7 @@ func (q *queue) set(job *structs.Job, task int, fresh, again structs.Ranges, roo
 	w := q.entry(job, task)
 	if priority, lasts := *job.Spec.Priority, longest(job.Spec, task); w.Priority != priority || w.lasts != lasts {
 		w.setListed(false)
-		w.Priority, w.lasts = priority, lasts
+		w.Priority, w.lasts, q.topPriority = priority, lasts, max(q.topPriority, priority)
 	}
 	w.fresh, w.again, w.room = fresh, again, room
 	q.update(w)

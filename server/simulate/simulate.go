@@ -103,6 +103,7 @@ func Run(ctx context.Context, config Config) (*Replay, error) {
 			return nil, errors.New("the replay would last over 100 years: check that the times are in seconds")
 		}
 		r.now = max(r.now, next)
+		r.forgetFinished()
 		r.endRuns()
 		if config.NoWait {
 			r.plan()
@@ -167,6 +168,18 @@ func (r *Replay) plan() {
 		for _, command := range commands {
 			r.commit(command.Op)
 		}
+	}
+}
+
+// forgetFinished keeps the state small. The planner would wait a month, and then wake for each job.
+func (r *Replay) forgetFinished() {
+	const batch = 256
+	if state := r.machine.Peek(); state.Totals().FinishedJobs >= batch {
+		var drop fsm.DropJobs
+		for job := range state.FinishedJobs() {
+			drop.Jobs = append(drop.Jobs, job.ID)
+		}
+		r.commit(&drop)
 	}
 }
 

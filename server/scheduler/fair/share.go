@@ -12,7 +12,7 @@ const (
 	// horizon weighs what is held against what was: it counts as if kept this much
 	// longer. So a burst of starts is shared at once, and the rounding that whole GPUs
 	// force on it is made up over time.
-	horizon = structs.Hour
+	horizon = 15 * structs.Minute
 )
 
 // meanLife is the time constant of the decay, in seconds.
@@ -62,6 +62,21 @@ func (a *Account) Share() float64 {
 		a.share /= a.Queue.Weight
 	}
 	return a.share
+}
+
+// shareFor is the share that decides a demand's turn. A queue's is as if half of the demand
+// had started: always rounding down would favour the lighter queue, and the larger job.
+func (a *Account) shareFor(demand Demand) float64 {
+	if a.User != "" {
+		return a.Share()
+	}
+	var dominant float64
+	for r, need := range demand.Need.Vector() {
+		if capacity := a.tree.capacity[r]; capacity > 0 {
+			dominant = max(dominant, float64(need)/capacity)
+		}
+	}
+	return a.Share() + dominant/2*horizon.Std().Seconds()/a.Queue.Weight
 }
 
 // Guarantee is what a queue can take back: its own, scaled down if the cluster is too

@@ -44,8 +44,9 @@ func Compare(a *Account, aDemand Demand, b *Account, bDemand Demand) int {
 			return -1
 		case bOwed && !aOwed:
 			return 1
-		case a.Share() != b.Share():
-			return cmp.Compare(a.Share(), b.Share())
+		}
+		if order := cmp.Compare(a.shareFor(aDemand), b.shareFor(bDemand)); order != 0 {
+			return order
 		}
 	}
 	return aDemand.Compare(bDemand.Rank)
@@ -75,6 +76,15 @@ func (a *Account) list(wanted bool) {
 
 // Busy reports whether anyone has something to try.
 func (t *Tree) Busy() bool { return len(t.Root.turns) > 0 }
+
+// Yields reports whether another queue has something to try that goes before a user's demand.
+func (a *Account) Yields(demand Demand) bool {
+	if !a.tree.Busy() {
+		return false
+	}
+	next := a.tree.Root.next()
+	return next.Parent != a.Parent && Compare(next, next.first, a, demand) < 0
+}
 
 // Next returns the user whose turn it is, and whether anyone else is waiting for one.
 func (t *Tree) Next() (user *Account, contested bool) {
