@@ -8,7 +8,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/muster/muster/fsm"
 	"github.com/muster/muster/server/planner"
@@ -55,10 +54,11 @@ type Replay struct {
 // record is what became of a job.
 type record struct {
 	*Job
-	fate    fate
-	why     string // for a fate that needs explaining
-	account *account
-	need    structs.Amounts // of all its instances
+	fate     fate
+	why      string // for a fate that needs explaining
+	tooLarge bool   // for the cluster, even when that is empty
+	account  *account
+	need     structs.Amounts // of all its instances
 
 	started           bool
 	since             structs.Time // when it last began to wait or to run
@@ -193,9 +193,7 @@ func (r *Replay) submit(job *record) {
 	r.touch()
 	spec, err := job.spec()
 	if err == nil {
-		if notices, unplaceable := r.admission.Admit(r.machine.Peek(), spec, job.User); unplaceable {
-			job.why = strings.Replace(notices[len(notices)-1], "task "+structs.DefaultTaskName, "it", 1)
-		}
+		_, job.tooLarge = r.admission.Admit(r.machine.Peek(), spec, job.User)
 		err = r.commit(&fsm.SubmitJob{User: job.User, Spec: spec}).Err
 	}
 	if err != nil {
@@ -215,7 +213,9 @@ func (r *Replay) startOrDrop(job *record) {
 		return
 	}
 	r.commit(&fsm.StopJob{Job: id})
-	job.fate, job.why = dropped, cmp.Or(job.why, "it could not start when it arrived")
+	if job.fate, job.why = dropped, "it could not start when it arrived"; job.tooLarge {
+		job.why = "it would not fit even on an empty cluster"
+	}
 	job.account.want(job.need, -1)
 }
 
@@ -223,7 +223,7 @@ func (r *Replay) startOrDrop(job *record) {
 func (r *Replay) explainWaiting() {
 	state, outlook, reasons := r.machine.Peek(), r.scheduler.Outlook(), map[string]string{}
 	for i, job := range r.accepted {
-		if job.fate != waiting || job.why != "" {
+		if job.fate != waiting {
 			continue
 		}
 		like := fmt.Sprint(job.Queue, " ", job.User, " ", job.Count, job.Amounts, job.GPUModels)

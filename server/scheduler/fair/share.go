@@ -12,7 +12,7 @@ const (
 	// horizon weighs what is held against what was: it counts as if kept this much
 	// longer. So a burst of starts is shared at once, and the rounding that whole GPUs
 	// force on it is made up over time.
-	horizon = 15 * structs.Minute
+	horizon = structs.Hour
 )
 
 // meanLife is the time constant of the decay, in seconds.
