@@ -13,6 +13,9 @@ const (
 	// longer. So a burst of starts is shared at once, and the rounding that whole GPUs
 	// force on it is made up over time.
 	horizon = structs.Hour
+	// queueHorizon is shorter, since weights are a promise: what is held is rounded in favour
+	// of the lighter queue, and only past use makes that up.
+	queueHorizon = 15 * structs.Minute
 )
 
 // meanLife is the time constant of the decay, in seconds.
@@ -53,30 +56,17 @@ func (a *Account) Share() float64 {
 	}
 	a.settle()
 	a.share, a.sharedEra = 0, a.tree.era
+	ahead, weight := horizon, 1.0
+	if a.User == "" {
+		ahead, weight = queueHorizon, a.Queue.Weight
+	}
 	for r, held := range a.Held.Vector() {
 		if capacity := a.tree.capacity[r]; capacity > 0 {
-			a.share = max(a.share, (a.history[r]+float64(held)*horizon.Std().Seconds())/capacity)
+			a.share = max(a.share, (a.history[r]+float64(held)*ahead.Std().Seconds())/capacity)
 		}
 	}
-	if a.User == "" {
-		a.share /= a.Queue.Weight
-	}
+	a.share /= weight
 	return a.share
-}
-
-// shareFor is the share that decides a demand's turn. A queue's is as if half of the demand
-// had started: always rounding down would favour the lighter queue, and the larger job.
-func (a *Account) shareFor(demand Demand) float64 {
-	if a.User != "" {
-		return a.Share()
-	}
-	var dominant float64
-	for r, need := range demand.Need.Vector() {
-		if capacity := a.tree.capacity[r]; capacity > 0 {
-			dominant = max(dominant, float64(need)/capacity)
-		}
-	}
-	return a.Share() + dominant/2*horizon.Std().Seconds()/a.Queue.Weight
 }
 
 // Guarantee is what a queue can take back: its own, scaled down if the cluster is too

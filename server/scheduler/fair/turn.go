@@ -44,9 +44,8 @@ func Compare(a *Account, aDemand Demand, b *Account, bDemand Demand) int {
 			return -1
 		case bOwed && !aOwed:
 			return 1
-		}
-		if order := cmp.Compare(a.shareFor(aDemand), b.shareFor(bDemand)); order != 0 {
-			return order
+		case a.Share() != b.Share():
+			return cmp.Compare(a.Share(), b.Share())
 		}
 	}
 	return aDemand.Compare(bDemand.Rank)
