@@ -44,17 +44,31 @@ func (s *Scheduler) nextFiller(c *claim, buckets []*bucket) (best *waiting) {
 	return best
 }
 
-// filler returns a bucket's first task if that may use a reservation's places, or else its shortest.
+// backfillDepth bounds the search for a task that may use a reservation's places.
+const backfillDepth = 16
+
+// filler returns the first of a bucket's first few tasks that may use a reservation's places, or
+// else its shortest if that may.
 func (s *Scheduler) filler(c *claim, b *bucket) *waiting {
-	first, waits := b.tasks.Min()
-	if headroom, _ := b.account.Headroom(b.shape.need); !waits || headroom == 0 || !*b.account.Queue.Backfill {
+	if headroom, _ := b.account.Headroom(b.shape.need); headroom == 0 || !*b.account.Queue.Backfill {
 		return nil
 	}
-	shortest, _ := b.shortest.Min()
-	for _, w := range []*waiting{first, shortest} {
-		if w != nil && c.admits(s.view.Job(w.Job).Spec, w.lasts, s.now) {
+	admitted := func(w *waiting) bool { return c.admits(s.view.Job(w.Job).Spec, w.lasts, s.now) }
+	shortest, limited := b.shortest.Min()
+	if c.at != never && !(limited && admitted(shortest)) {
+		return nil // if the shortest would not end in time, none would
+	}
+	depth := 0
+	for w := range b.tasks.Scan {
+		if admitted(w) {
 			return w
 		}
+		if depth++; depth == backfillDepth {
+			break
+		}
+	}
+	if limited && admitted(shortest) {
+		return shortest
 	}
 	return nil
 }
