@@ -9,7 +9,6 @@ linters:
     - bodyclose
     - copyloopvar
     - durationcheck
-    - errname
     - errorlint
     - funlen
     - gocheckcompilerdirectives
@@ -37,7 +36,7 @@ linters:
       lines: 70
       statements: -1
     gocritic:
-      disabled-checks: [ifElseChain]
+      disabled-checks: [ifElseChain, mapKey, argOrder]
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -49,8 +49,9 @@ func (m *Machine) failIfLetDown(job, awaited *structs.Job) {
 // failure runs down a chain of any length, with no recursion.
 func (m *Machine) releaseDependents() {
 	s := &m.state
-	for i := 0; i < len(m.ended); i++ {
-		awaited := m.ended[i]
+	for len(m.ended) > 0 {
+		awaited := m.ended[0]
+		m.ended = m.ended[1:]
 		for _, id := range slices.Collect(s.dependents.upFrom(dependentKey(awaited, 0))) {
 			s.dependents.delete(dependentKey(awaited, id))
 			if job := s.Job(id); job != nil && !job.Closed() {
@@ -60,5 +61,4 @@ func (m *Machine) releaseDependents() {
 			}
 		}
 	}
-	m.ended = m.ended[:0]
 }

@@ -28,7 +28,7 @@ func (op *ApplyQueues) apply(m *Machine) Result {
 		}
 	}
 	if stranded > 0 {
-		return refuse(ErrConflict, "this would strand %d unfinished jobs, so let them end or stop them first: %s", stranded, strings.Join(examples, "; "))
+		return refuse(ErrConflict, "this would strand %d of the unfinished jobs, so let them end or stop them first: %s", stranded, strings.Join(examples, "; "))
 	}
 	m.state.queues = tree
 	return Result{}
@@ -93,10 +93,12 @@ func (m *Machine) editTenant(id structs.TenantID) *structs.Tenant {
 
 // countJob adds n of a job, as it now is, to its tenant.
 func countJob(tenant *structs.Tenant, job *structs.Job, n int) {
-	if job.State == structs.JobPending {
+	switch job.State {
+	case structs.JobPending:
 		tenant.Pending += n
-	} else if job.State == structs.JobRunning {
+	case structs.JobRunning:
 		tenant.Running += n
+	default:
 	}
 }
 

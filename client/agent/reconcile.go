@@ -9,8 +9,8 @@ import (
 // reconcile brings the allocations that have changed in line with the servers.
 func (a *Agent) reconcile(now structs.Uptime) {
 	// Those that must go come first, since they decide what may start.
-	for i := 0; i < len(a.dirty); i++ {
-		if alloc := a.dirty[i]; alloc.launch == nil && a.applied > 0 && a.allocs[alloc.key] == alloc {
+	for _, alloc := range a.dirty {
+		if alloc.launch == nil && a.applied > 0 && a.allocs[alloc.key] == alloc {
 			a.discard(alloc)
 		}
 	}

@@ -36,7 +36,7 @@ func TestAGangSaysHowMuchRoomIsMissing(t *testing.T) {
 
 func TestAGangTakesTheFewestRacks(t *testing.T) {
 	c := newCluster(t, 1)
-	for _, c.rack = range strings.Fields("a b c a b c b c c") {
+	for c.rack = range strings.FieldsSeq("a b c a b c b c c") {
 		c.addNodes(1, 1, 0, "")
 	}
 	three := c.submit(gangOf(3))

@@ -14,7 +14,7 @@ import (
 // reorder the queue nor keep a job from running. It returns how many demands it placed.
 func (s *Scheduler) apply(r *run) (placed int) {
 	if r.whole {
-		return s.applyWhole(r.demands[0])
+		return s.applyWhole(r.demands[0], r.onNotice)
 	}
 	s.applier.begin(r)
 	defer s.applier.end()
@@ -43,7 +43,7 @@ func (s *Scheduler) decide(r *run, i int) (fsm.Placement, bool) {
 	return s.applier.place(r.demands[i].instance())
 }
 
-func (s *Scheduler) applyWhole(d demand) (placed int) {
+func (s *Scheduler) applyWhole(d demand, onNotice bool) (placed int) {
 	b := d.from.bucket
 	// It is to be charged for what it gets, and not for what it asked.
 	asked := structs.Holdings{Amounts: b.shape.need}
@@ -52,15 +52,33 @@ func (s *Scheduler) applyWhole(d demand) (placed int) {
 	members, verdict := s.tryOut(req, s.nodes.index)
 	switch verdict {
 	case fits:
+		for i := range members {
+			members[i].OnNotice = onNotice
+		}
 		s.start(req, members)
 		return 1
 	case overLimit:
 		s.queue.parkAtLimit(b)
+		s.claimModels(d.from)
 	case noRoom:
 		s.queue.sleep(b.shape)
 	}
 	b.account.Charge(asked, 1)
 	return 0
+}
+
+// claimModels keeps those behind a task from taking the GPUs of each model that it is short of.
+func (s *Scheduler) claimModels(w *waiting) {
+	b := w.bucket
+	if *b.account.Queue.Backfill && w.overdueAt() > s.now || !s.couldEverFit(b.shape) {
+		return
+	}
+	hardest := request{shape: b.shape}.least()[0]
+	for number, wanted := range hardest.classes {
+		if model := s.nodes.classes[number].model; wanted && model != "" {
+			b.account.ClaimModel(structs.NewHoldings(structs.Amounts{GPUs: b.shape.need.GPUs}, model))
+		}
+	}
 }
 
 // request is a demand, apart from the queue.
@@ -73,6 +91,14 @@ type request struct {
 func (d demand) request() request {
 	return request{d.instance(), d.from.bucket.shape, d.from.bucket.account}
 }
+
+// atLimit reports whether a limit refuses the least that the request takes, models apart.
+func (r request) atLimit() bool {
+	binding, _ := r.account.Refuses(structs.Holdings{Amounts: r.shape.need})
+	return binding != nil
+}
+
+func (b *bucket) atLimit() bool { return request{shape: b.shape, account: b.account}.atLimit() }
 
 func (r request) id() taskID { return taskID{r.first.Job, r.first.Task} }
 
@@ -106,6 +132,9 @@ func (s *Scheduler) tryOut(r request, x *index) ([]fsm.Placement, trialResult) {
 	for _, size := range r.sizes() {
 		parts, narrowed := s.withinModelLimits(r.account, size)
 		members, found := s.trial.pack(x, parts, r.first.Job, avoid)
+		if !found && narrowed && r.shape.parts != nil {
+			members, found = s.packAcrossModels(r, size, x)
+		}
 		if !found {
 			if result = noRoom; narrowed {
 				result = overLimit
@@ -124,6 +153,31 @@ func (s *Scheduler) tryOut(r request, x *index) ([]fsm.Placement, trialResult) {
 		result = overLimit
 	}
 	return nil, result
+}
+
+// packAcrossModels places a gang one member at a time, so that it may take some GPUs of a model
+// whose limit is too low for all of it.
+func (s *Scheduler) packAcrossModels(r request, parts []part, x *index) (members []fsm.Placement, found bool) {
+	p := s.trial
+	p.index = x.snapshot()
+	p.reset(nil)
+	defer func() {
+		p.index = nil
+		r.account.Promise(s.holdings(members), -1)
+	}()
+	for _, all := range parts {
+		for index := range all.count {
+			one, _ := s.withinModelLimits(r.account, []part{{shape: all.shape, count: 1}})
+			p.begin(&run{shape: one[0].shape})
+			member, placed := p.place(structs.Instance{Job: r.first.Job, Task: all.task, Index: index})
+			if p.end(); !placed {
+				return members, false
+			}
+			members = append(members, member)
+			r.account.Promise(s.holdings(members[len(members)-1:]), 1)
+		}
+	}
+	return inGangOrder(members), true
 }
 
 // avoided names the node that let a request down last time, if one did.
@@ -171,6 +225,7 @@ func (s *Scheduler) holdings(members []fsm.Placement) (total structs.Holdings) {
 func (s *Scheduler) start(r request, members []fsm.Placement) {
 	for i := range members {
 		member := &members[i]
+		s.noticeGiven = s.noticeGiven || member.OnNotice
 		if !s.claims.holdBehindFence(member) {
 			s.applier.hold(member, s.nodes.entries[member.Node])
 		}

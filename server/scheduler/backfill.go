@@ -50,12 +50,12 @@ const backfillDepth = 16
 // filler returns the first of a bucket's first few tasks that may use a reservation's places, or
 // else its shortest if that may.
 func (s *Scheduler) filler(c *claim, b *bucket) *waiting {
-	if headroom, _ := b.account.Headroom(b.shape.need); headroom == 0 || !*b.account.Queue.Backfill {
+	if !*b.account.Queue.Backfill || b.atLimit() {
 		return nil
 	}
 	admitted := func(w *waiting) bool { return c.admits(s.view.Job(w.Job).Spec, w.lasts, s.now) }
 	shortest, limited := b.shortest.Min()
-	if c.at != never && !(limited && admitted(shortest)) {
+	if c.at != never && (!limited || !admitted(shortest)) {
 		return nil // if the shortest would not end in time, none would
 	}
 	depth := 0

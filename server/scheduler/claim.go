@@ -17,11 +17,21 @@ type claim struct {
 	request
 	priority int
 	members  []fsm.Placement
-	promised structs.Holdings // counts toward its account's limits
+	promised structs.Holdings
 
 	hold    bool
 	leaving map[structs.AllocID]bool // what a reservation waits for
 	at      structs.Time             // when a reservation's places will be free; never if that is unknown
+}
+
+// count enters a claim in its account. A hold is as good as held. A reservation only keeps
+// headroom, which others may use on notice, and takes nothing from a guarantee.
+func (c *claim) count(n int) {
+	if c.hold {
+		c.account.Promise(c.promised, n)
+	} else {
+		c.account.Reserve(c.promised.Amounts, n)
+	}
 }
 
 const never = structs.Time(1<<63 - 1)
@@ -52,7 +62,7 @@ func (s *Scheduler) addClaim(c *claim) {
 	}
 	cs.all, cs.byJob[c.first.Job] = append(cs.all, c), append(cs.byJob[c.first.Job], c)
 	c.priority, c.promised = *s.view.Job(c.first.Job).Spec.Priority, s.holdings(c.members)
-	c.account.Promise(c.promised, 1)
+	c.count(1)
 	for _, id := range nodesOf(c.members) {
 		ledger := s.ledger(id)
 		cs.byNode[id] = append(cs.byNode[id], c)
@@ -67,7 +77,7 @@ func (s *Scheduler) dropClaim(c *claim) {
 	if cs.byJob[c.first.Job] = slices.DeleteFunc(cs.byJob[c.first.Job], isIt); len(cs.byJob[c.first.Job]) == 0 {
 		delete(cs.byJob, c.first.Job)
 	}
-	c.account.Promise(c.promised, -1)
+	c.count(-1)
 	for _, id := range nodesOf(c.members) {
 		if cs.byNode[id] = slices.DeleteFunc(cs.byNode[id], isIt); len(cs.byNode[id]) == 0 {
 			delete(cs.byNode, id)

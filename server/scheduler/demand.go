@@ -38,6 +38,8 @@ type run struct {
 	// whole is one demand that must be tried out before it is taken: a gang, or one whose
 	// place decides whether it is within its limits.
 	whole bool
+	// onNotice is a whole run that uses headroom which is kept for another.
+	onNotice bool
 }
 
 func extend(runs []*run, d demand, avoid structs.NodeID) []*run {
@@ -59,22 +61,25 @@ func (q *queue) take(s *Scheduler, limit int) (runs []*run) {
 		switch {
 		case headroom == 0 && len(runs) > 0, b.shape.asleep && !*account.Queue.Backfill && len(runs) > 0:
 			return runs // decide on what is really held, once this round is over
-		case headroom == 0:
-			if !*account.Queue.Backfill || w.overdueAt() <= s.now {
-				binding.Claim(b.shape.need)
+		case headroom == 0 && (b.atLimit() || !*account.Queue.Backfill || !*s.view.Job(w.Job).Spec.Requeue && !s.outranksReservation(b)):
+			if (!*account.Queue.Backfill || w.overdueAt() <= s.now) && s.couldEverFit(b.shape) {
+				binding.Claim(b.demand())
 				q.stall(binding, w, false)
 			}
-			q.parkAtLimit(b)
+			if q.parkAtLimit(b); s.servesNotice(b) {
+				s.preempt() // before more start on notice, only to be stopped
+				s.preempting.want(s.now)
+			}
 		case b.shape.asleep && !*account.Queue.Backfill && s.couldEverFit(b.shape):
 			account.Parent.Block()
 			q.stall(account.Parent, w, true)
 		case b.shape.asleep:
 			b.park(true)
-		case b.needsTrial():
+		case b.needsTrial() || headroom == 0:
 			if len(runs) == 0 {
 				runs, _ = q.pull(s.view, runs, w, 1)
 				for _, r := range runs {
-					r.whole = true
+					r.whole, r.onNotice = true, headroom == 0 && !s.outranksReservation(b)
 				}
 			}
 			return runs

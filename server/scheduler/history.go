@@ -27,3 +27,14 @@ func recallAccounts(view *fsm.State, now structs.Time) *fair.Tree {
 	}
 	return accounts
 }
+
+func anyOnNotice(view *fsm.State) bool {
+	for ledger := range view.Ledgers(0) {
+		for alloc := range view.Live(ledger.Node.ID) {
+			if alloc.OnNotice {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -125,12 +125,20 @@ func (q *inquiry) strictHead(r request) structs.JobID {
 
 // headroomClaimant finds another job whose claim leaves too little under a limit.
 func (q *inquiry) headroomClaimant(r request) (binding *fair.Account, claimant structs.JobID) {
+	if *r.account.Queue.Backfill && *q.job.Spec.Requeue {
+		return nil, 0 // it may use that on notice
+	}
 	defer q.queue.accounts.Reopen()
 	claimants := map[*fair.Account]structs.JobID{}
+	for _, c := range q.reservations() {
+		for a := c.account; a != nil; a = a.Parent {
+			claimants[a] = c.first.Job
+		}
+	}
 	for _, s := range q.stalls {
 		for a := r.account; a != nil; a = a.Parent {
 			if s.stallKey == (stallKey{queue: a.Queue.Path, user: a.User}) && s.job != q.job.ID {
-				a.Claim(s.need)
+				a.Claim(fair.Demand{Need: s.need})
 				claimants[a] = s.job
 			}
 		}

@@ -15,14 +15,18 @@ import (
 const maxPreemptions = 1024
 
 // preempt makes room for demands that are stuck and have a right to it: by their queue's
-// guarantee, or by priority within a queue that allows that.
+// guarantee, by priority within a queue that allows that, or because the headroom that is kept
+// for them is in use on notice.
 func (s *Scheduler) preempt() {
-	if !s.preempting.begin(s.now) || !s.queue.accounts.Contests() {
+	if !s.preempting.begin(s.now) || !s.queue.accounts.Contests() && (!s.noticeGiven || len(s.queue.limited) == 0) {
 		return
 	}
-	claimants := s.queue.stuck(func(b *bucket) bool { return b.account.MayPreempt(b.shape.need) && s.couldEverFit(b.shape) })
+	claimants := s.queue.stuck(func(b *bucket) bool {
+		return (b.account.MayPreempt(b.shape.need) || s.servesNotice(b)) && s.couldEverFit(b.shape)
+	})
+	reserved := slices.DeleteFunc(s.reservations(), func(c *claim) bool { return !c.account.MayPreempt(c.shape.need) })
 	s.preempting.looked(len(s.queue.asleep))
-	if len(claimants) == 0 {
+	if len(claimants)+len(reserved) == 0 {
 		return
 	}
 	ev := s.newEviction()
@@ -32,13 +36,21 @@ func (s *Scheduler) preempt() {
 			ev.on(e.id) // so that accounts are without what is leaving
 		}
 	}
+	for _, c := range reserved {
+		if slices.Contains(s.claims.all, c) { // an earlier one may have overruled it
+			s.nodes.classify(c.shape)
+			demand := fair.Demand{Rank: fair.Rank{Priority: c.priority}, Need: c.shape.need}
+			(&auction{eviction: ev, request: c.request, demand: demand, own: c, offers: map[*fit.Shape]*btree.BTreeG[offer]{}}).win()
+			s.preempting.looked(len(s.nodes.entries) + len(ev.byAlloc))
+		}
+	}
 	halted := map[*fair.Account]bool{} // queues in strict order, whose head has failed
 	for _, b := range claimants {
 		a := auction{eviction: ev, offers: map[*fit.Shape]*btree.BTreeG[offer]{}}
 		for !halted[b.account.Parent] && b.tasks.Len() > 0 && len(s.plan.Preemptions) < maxPreemptions {
 			first, _ := b.tasks.Min()
-			a.request, a.demand = first.head().request(), b.demand()
-			if !b.account.MayPreempt(b.shape.need) || !a.win() {
+			a.request, a.demand, a.notice = first.head().request(), b.demand(), s.servesNotice(b)
+			if !b.account.MayPreempt(b.shape.need) && !a.notice || !a.win() {
 				halted[b.account.Parent] = !*b.account.Queue.Backfill
 				break
 			}
@@ -48,11 +60,20 @@ func (s *Scheduler) preempt() {
 	}
 }
 
+// servesNotice reports whether a bucket's first task is the one that headroom is kept for.
+func (s *Scheduler) servesNotice(b *bucket) bool {
+	_, limited := s.queue.limited[b]
+	first, _ := b.tasks.Min()
+	return s.noticeGiven && limited && b.account.Claims(first.Rank)
+}
+
 // auction finds the cheapest victims for one bucket's demands, one after another.
 type auction struct {
 	*eviction
 	request
 	demand fair.Demand
+	own    *claim // the request's reservation, if it has one
+	notice bool   // work on notice under the same limit may be a victim
 	// offers has, for each part, the nodes by what a place there cost when last asked. That
 	// only rises, so just the cheapest need be asked again.
 	offers map[*fit.Shape]*btree.BTreeG[offer]
@@ -71,6 +92,9 @@ type offer struct {
 func (a *auction) win() bool {
 	a.members, a.placed, a.victims = nil, map[taskOnNode]int{}, nil
 	if _, waits := a.view.Waits(a.first); (waits || a.first.Task == wholeGang) && a.placeAll() && a.makeHeadroom() {
+		if a.own != nil {
+			a.dropClaim(a.own)
+		}
 		a.hold(a.request, inGangOrder(a.members), a.victims)
 		return true
 	}
@@ -151,7 +175,7 @@ func (a *auction) price(p part, id structs.NodeID) (victims []*victim, cost floa
 		if hasRoom() || match.Refusal != fit.Fits {
 			break
 		}
-		if !v.evicted && a.account.Outranks(a.demand, v.owner, v.work) {
+		if !v.evicted && a.mayEvict(v) {
 			a.shift(v, id, true)
 			tried = append(tried, v)
 		}
@@ -169,6 +193,11 @@ func (a *auction) price(p part, id structs.NodeID) (victims []*victim, cost floa
 	return victims, cost, possible
 }
 
+func (a *auction) mayEvict(v *victim) bool {
+	onNotice := a.notice && !slices.ContainsFunc(v.allocs, func(alloc *structs.Allocation) bool { return !alloc.OnNotice })
+	return onNotice && a.account.SharesClaim(v.owner) || a.account.Outranks(a.demand, v.owner, v.work)
+}
+
 // mayUse rules out a node for what no victim would mend.
 func (a *auction) mayUse(p part, id structs.NodeID) bool {
 	e := a.nodes.entries[id]
@@ -177,6 +206,9 @@ func (a *auction) mayUse(p part, id structs.NodeID) bool {
 	}
 	siblings := 0
 	for _, c := range a.claims.byNode[id] {
+		if c == a.own {
+			continue
+		}
 		if !c.hold && !a.account.Outranks(a.demand, c.account, fair.Demand{Rank: fair.Rank{Priority: c.priority}, Need: c.promised.Amounts}) {
 			return false
 		}
@@ -201,7 +233,7 @@ func (a *auction) makeHeadroom() bool {
 		var best *victim
 		for _, e := range a.nodes.entries {
 			for _, v := range a.byNode[e.id] {
-				if !v.evicted && v.owner.Under(binding) && (best == nil || v.cost < best.cost) && a.account.Outranks(a.demand, v.owner, v.work) {
+				if !v.evicted && v.owner.Under(binding) && (best == nil || v.cost < best.cost) && a.mayEvict(v) {
 					best = v
 				}
 			}

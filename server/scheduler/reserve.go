@@ -45,7 +45,7 @@ func (s *Scheduler) reserve() {
 		return
 	}
 	for _, b := range s.overdue(func(b *bucket) bool { return len(pool) > 0 || slices.ContainsFunc(standing, b.outranks) }) {
-		if headroom, _ := b.account.Headroom(b.shape.need); headroom == 0 || b.tasks.Len() == 0 || !s.couldEverFit(b.shape) {
+		if b.tasks.Len() == 0 || b.atLimit() || !s.couldEverFit(b.shape) {
 			continue
 		}
 		if b.account.Yields(b.demand()) {
@@ -98,6 +98,10 @@ func (b *bucket) outranks(c *claim) bool {
 	return sameOrder && b.tasks.Len() > 0 && b.demand().Priority > c.priority
 }
 
+func (s *Scheduler) outranksReservation(b *bucket) bool {
+	return slices.ContainsFunc(s.reservations(), b.outranks)
+}
+
 // unwantedNodes lists the nodes that another reservation may be made on, beside some that
 // stand: those with no hold, and of no use to any of them.
 func (s *Scheduler) unwantedNodes(standing []*claim) (ids []structs.NodeID) {
@@ -131,9 +135,13 @@ func (s *Scheduler) revise(c *claim) {
 	if !touched && !c.shape.mayFit(s.changed) {
 		return
 	}
-	c.account.Promise(c.promised, -1)
 	members, result := s.tryOut(c.request, s.unfenced(c))
-	c.account.Promise(c.promised, 1)
+	if result == overLimit && c.atLimit() {
+		// It has room, and what it waits for now is headroom.
+		s.dropClaim(c)
+		s.requeue(c)
+		return
+	}
 	if result != fits && !touched {
 		return
 	}

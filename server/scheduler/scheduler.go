@@ -51,6 +51,7 @@ type Scheduler struct {
 	inherited []claim // the reservations that a twin starts with
 
 	reserving, preempting chore
+	noticeGiven           bool // some allocation may be on notice
 	stats                 Stats
 }
 
@@ -97,6 +98,7 @@ func (s *Scheduler) Sync(view *fsm.State, now structs.Time, changed Changed, lat
 	if s.queue == nil {
 		s.queue = newQueue(recallAccounts(view, now))
 		s.recallHolds()
+		s.noticeGiven = anyOnNotice(view)
 		s.inheritReservations()
 	}
 	slices.Sort(changed.Nodes)

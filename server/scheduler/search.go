@@ -82,7 +82,7 @@ func (p *placer) gather() (complete bool) {
 func (p *placer) compare(avoid structs.NodeID) (best choice, found bool) {
 	var others []candidate // fit, and stay
 	var chosen candidate
-	for len(p.candidates) > 0 && !(found && (best.locality == 0 || len(others)+1 == maxCompared)) {
+	for len(p.candidates) > 0 && (!found || best.locality > 0 && len(others)+1 < maxCompared) {
 		next := p.candidates[0]
 		p.candidates = p.candidates[1:]
 		if next.id == avoid {

@@ -174,7 +174,7 @@ func dimensions(whole *structs.TaskSpec, gang bool) (all []dimension) {
 	}
 	gpus, cpus := int(whole.GPUs/structs.WholeGPU), int(whole.CPUs/structs.WholeCPU)
 	scale := func(t *structs.TaskSpec, n, of int) {
-		t.CPUs = max(roundDown(whole.CPUs*structs.MilliCPU(n)/structs.MilliCPU(of), structs.WholeCPU), 1)
+		t.CPUs = max(roundDown(whole.CPUs*structs.MilliCPU(n)/structs.MilliCPU(of), structs.WholeCPU), min(whole.CPUs, structs.WholeCPU))
 		t.Memory = max(roundDown(whole.Memory/structs.Bytes(of)*structs.Bytes(n), structs.MiB), structs.MinMemory)
 	}
 	return append(all,

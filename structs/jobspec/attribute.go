@@ -27,12 +27,7 @@ var neverZero = []string{"weight", "default_time_limit", "max_time_limit", "cpus
 
 // Attributes lists what a "job", a "task" or a "queue" block may set.
 func Attributes(block string) []string {
-	var spec any = &Job{}
-	if block == "task" {
-		spec = &structs.TaskSpec{}
-	} else if block == "queue" {
-		spec = &structs.QueueSpec{}
-	}
+	spec := map[string]any{"job": &Job{}, "task": &structs.TaskSpec{}, "queue": &structs.QueueSpec{}}[block]
 	return slices.Sorted(maps.Keys(fieldsOf(spec)))
 }
 

@@ -32,13 +32,16 @@ type Account struct {
 	Parent *Account
 	Held   structs.Holdings
 
-	tree     *Tree
-	depth    int
-	limit    *structs.Quota // nil if there is none
-	careful  bool           // some limit from here up names a model
-	limited  bool           // there is some limit from here up
-	claim    structs.Amounts
-	promised structs.Holdings
+	tree       *Tree
+	depth      int
+	limit      *structs.Quota // nil if there is none
+	careful    bool           // some limit from here up names a model
+	limited    bool           // there is some limit from here up
+	claim      structs.Amounts
+	claimant   Rank
+	modelClaim []structs.ModelShare
+	reserved   structs.Amounts
+	promised   structs.Holdings
 
 	history   [structs.Resources]float64 // in resource-seconds, as of settled
 	settled   structs.Time
@@ -118,6 +121,13 @@ func (a *Account) Charge(holdings structs.Holdings, n int) {
 func (a *Account) Promise(holdings structs.Holdings, n int) {
 	for ; a != nil; a = a.Parent {
 		a.promised = a.promised.Plus(holdings, n)
+	}
+}
+
+// Reserve keeps n times some headroom for a reservation, as Claim does, until it is undone.
+func (a *Account) Reserve(need structs.Amounts, n int) {
+	for ; a != nil; a = a.Parent {
+		a.reserved = a.reserved.Plus(need, n)
 	}
 }
 

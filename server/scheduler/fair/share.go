@@ -86,7 +86,8 @@ func (a *Account) Guarantee() structs.Amounts {
 // covers reports whether some work uses a guaranteed resource, and the account would be
 // within its guarantee with n more of it.
 func (a *Account) covers(work structs.Amounts, n int) bool {
-	if a.User != "" || a.Queue.Guarantee == (structs.Amounts{}) {
+	// GPUs are what is scarce, so no guarantee of anything else covers them.
+	if own := a.Queue.Guarantee; a.User != "" || own == (structs.Amounts{}) || work.GPUs > 0 && own.GPUs == 0 {
 		return false
 	}
 	uses, held := false, a.committed().Plus(work, n).Vector()

@@ -38,7 +38,9 @@ func (r Rank) Compare(other Rank) int {
 // lower share.
 func Compare(a *Account, aDemand Demand, b *Account, bDemand Demand) int {
 	a, b = siblings(a, b)
-	if a != b && (a.User == "" || a.Queue.Order == structs.OrderFair) {
+	// Where priority preempts, to start the lower would only be to stop it again.
+	byPriority := a.User != "" && (a.Queue.Order == structs.OrderFIFO || *a.Queue.Preempt && aDemand.Priority != bDemand.Priority)
+	if a != b && !byPriority {
 		switch aOwed, bOwed := a.covers(aDemand.Need, 1), b.covers(bDemand.Need, 1); {
 		case aOwed && !bOwed:
 			return -1
@@ -120,7 +122,7 @@ func (t *Tree) Reopen() {
 		a.list(len(a.turns) > 0)
 	}
 	for _, a := range t.claimed {
-		a.claim = structs.Amounts{}
+		a.claim, a.modelClaim = structs.Amounts{}, nil
 	}
 	t.blocked, t.claimed = t.blocked[:0], t.claimed[:0]
 }
