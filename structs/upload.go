@@ -14,6 +14,9 @@ type Upload struct {
 	Commit string `json:"commit,omitempty"`
 }
 
+// UploadVariable tells a task where its copy of the upload is.
+const UploadVariable = "MUSTER_UPLOAD"
+
 // MaxUploadBytes bounds the files of one upload.
 const MaxUploadBytes = 2 * GiB
 

@@ -35,7 +35,9 @@ type Config struct {
 	// Ephemeral makes the tasks, their folders and the keeper end with the machine.
 	// The processes and cgroups go even if this process is killed.
 	Ephemeral bool
-	Logger    *slog.Logger
+	// Copies, if set, is where runs get their copies of uploads, which the machine then never removes.
+	Copies string
+	Logger *slog.Logger
 }
 
 // Machine is this host, as a client.Machine.
@@ -100,6 +102,7 @@ func open(ctx context.Context, config Config, found *nodeenv.Machine) (_ *Machin
 	r := newRunner(background, m)
 	m.close = sync.OnceValue(func() error { return m.shutDown(r) })
 	if m.node.Folders, err = launch.NewFolders(m.path("tasks"), config.Logger); err == nil {
+		m.node.Copies = config.Copies
 		err = r.resume(ctx)
 	}
 	if err != nil {

@@ -2,10 +2,13 @@ package host
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"syscall"
 
 	"github.com/muster/muster/client/agent"
+	"github.com/muster/muster/client/launch"
 	"github.com/muster/muster/client/uploads"
 	"github.com/muster/muster/structs/archive"
 	"github.com/muster/muster/structs/view"
@@ -31,11 +34,20 @@ func (m *Machine) unpack(ctx context.Context, allocation *agent.Launch) error {
 	}
 	file, err := m.uploads.Open(ctx, m.source, upload.Digest, allocation.ID)
 	if err != nil {
-		return fmt.Errorf("fetching upload %.12s: %w", upload.Digest, err)
+		return blameUpload(fmt.Errorf("fetching upload %.12s: %w", upload.Digest, err))
 	}
 	defer file.Close()
 	if err := m.node.Unpack(allocation, archive.Watch(file, func(int) error { return ctx.Err() })); err != nil {
-		return fmt.Errorf("unpacking upload %.12s: %w", upload.Digest, err)
+		return blameUpload(fmt.Errorf("unpacking upload %.12s: %w", upload.Digest, err))
 	}
 	return nil
+}
+
+// blameUpload makes the task's own what would go as wrong on any other node.
+func blameUpload(err error) error {
+	invalid := errors.As(err, new(archive.InvalidError)) && !errors.Is(err, archive.ErrDamaged)
+	if invalid || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ENAMETOOLONG) {
+		return &launch.TaskError{Message: err.Error()}
+	}
+	return err
 }

@@ -30,7 +30,7 @@ func (n *Node) Copy(w io.Writer, request wire.CopyRequest) error {
 		// to wherever this process can reach.
 		plain, err := filepath.EvalSymlinks(folder)
 		if errors.Is(err, fs.ErrNotExist) {
-			return fmt.Errorf("the folder %q is gone: one that Muster made for an attempt stays for %v after its end", folder, privateKeptFor)
+			return fmt.Errorf("the folder %q is gone: one that Muster made for an attempt stays for %v after its end", folder, PrivateKeptFor)
 		} else if err != nil {
 			return err
 		}

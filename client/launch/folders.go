@@ -24,7 +24,8 @@ const (
 )
 
 const (
-	privateKeptFor = 7 * structs.Day
+	// PrivateKeptFor is how long the folder that a run started in outlasts it.
+	PrivateKeptFor = 7 * structs.Day
 	// elsewhereLink leads to the folders of accounts that cannot reach the data
 	// directory, as when that is in root's home.
 	elsewhereLink   = "elsewhere"
@@ -64,10 +65,15 @@ func (f *Folders) make(kind string, key agent.Key, owner isolate.Account) (strin
 			return "", err
 		}
 	}
-	folder := filepath.Join(root, kind, keeper.Name(key))
+	return makeOwn(filepath.Join(root, kind), key, owner)
+}
+
+// makeOwn makes a run's folder in parent.
+func makeOwn(parent string, key agent.Key, owner isolate.Account) (string, error) {
+	folder := filepath.Join(parent, keeper.Name(key))
 	// It is there already if an agent died between making it and starting the run.
 	err := os.MkdirAll(folder, 0o700)
-	if err == nil && others {
+	if err == nil && int(owner.UID) != os.Geteuid() {
 		err = os.Chown(folder, int(owner.UID), int(owner.GID))
 	}
 	return folder, err
@@ -132,7 +138,7 @@ func (f *Folders) Stale(now time.Time, live []agent.Key) []string {
 			entries, _ := os.ReadDir(filepath.Join(root, kind))
 			for _, entry := range entries {
 				info, err := entry.Info()
-				if err == nil && !spared[entry.Name()] && (kind == scratchFolders || now.Sub(info.ModTime()) > privateKeptFor.Std()) {
+				if err == nil && !spared[entry.Name()] && (kind == scratchFolders || now.Sub(info.ModTime()) > PrivateKeptFor.Std()) {
 					stale = append(stale, filepath.Join(root, kind, entry.Name()))
 				}
 			}

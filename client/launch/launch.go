@@ -25,6 +25,8 @@ type Node struct {
 	Machine *nodeenv.Machine
 	Folders *Folders
 	Logs    *logs.Store
+	// Copies, if set, has the copies of uploads, in place of Folders.
+	Copies string
 	// Address is the IP that ranks reach it on, and Interface the one that has it.
 	Address, Interface string
 
@@ -60,6 +62,9 @@ func (n *Node) Describe(launch *agent.Launch, filtered bool) (*keeper.Process, e
 		return nil, err
 	}
 	own := n.musterVariables(launch, scratch)
+	if launch.Job.Spec.Upload != nil {
+		own[structs.UploadVariable] = base
+	}
 	env, wired, notices, err := n.prepare(launch, user, own, filtered)
 	if err != nil {
 		return nil, err

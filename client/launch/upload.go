@@ -5,6 +5,8 @@ import (
 	"io"
 	"os"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/muster/muster/client/agent"
 	"github.com/muster/muster/structs/archive"
 )
@@ -34,6 +36,12 @@ func (n *Node) Unpack(launch *agent.Launch, content io.Reader) error {
 func (n *Node) baseFolder(launch *agent.Launch, user *account) (string, error) {
 	if launch.Job.Spec.Upload == nil {
 		return launch.Job.Spec.SubmitDir, nil
+	}
+	if n.Copies != "" {
+		if err := user.As(func() error { return usable(n.Copies, unix.S_IFDIR) }); err != nil {
+			return "", taskError("%s cannot reach %s, where its copy of the upload goes: %v", user.name, n.Copies, err)
+		}
+		return makeOwn(n.Copies, launch.Key(), user.Account)
 	}
 	folder, err := n.Folders.make(privateFolders, launch.Key(), user.Account)
 	if err != nil {

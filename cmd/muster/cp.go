@@ -21,6 +21,7 @@ func init() { register(groupJobs, newCopyCommand) }
 
 func newCopyCommand() *cobra.Command {
 	var options sdk.CopyOptions
+	var index int
 	cmd := &cobra.Command{
 		Use:   "cp JOB:PATH DEST",
 		Short: "Copy a file or folder from a running or finished job",
@@ -39,6 +40,7 @@ PATH is from the task's folder, or starts with MUSTER_OUTPUT for the job's outpu
 				return errors.New("--attempt must be at least 1")
 			}
 			options.Path = source
+			replace(cmd.Flags().Changed("index"), &options.Index, &index)
 			console, meter := newConsole(cmd), render.NewMeter(cmd.ErrOrStderr())
 			defer meter.Clear()
 			folder, name := destination(source, args[1])
@@ -58,8 +60,8 @@ PATH is from the task's folder, or starts with MUSTER_OUTPUT for the job's outpu
 			})
 		}),
 	}
-	cmd.Flags().StringVar(&options.Task, "task", "", "from the task of this `name` (default: the first)")
-	cmd.Flags().IntVar(&options.Index, "index", 0, "from the instance with this index")
+	cmd.Flags().StringVar(&options.Task, "task", "", "from the task of this `name` (default: the leader, or else the first that is no helper)")
+	cmd.Flags().IntVar(&index, "index", 0, "from the instance with this index (default: the lowest)")
 	cmd.Flags().IntVar(&options.Attempt, "attempt", 0, "from this attempt (default: the latest)")
 	return cmd
 }

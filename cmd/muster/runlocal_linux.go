@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
@@ -29,7 +30,16 @@ func runLocal(cmd *cobra.Command, spec *structs.JobSpec, upload string, openCLCP
 
 	console := newConsole(cmd)
 	logger := slog.New(slog.NewTextHandler(console.Stderr, &slog.HandlerOptions{Level: slog.LevelError}))
-	cluster, err := local.Start(cmd.Context(), local.Config{Ephemeral: true, OpenCLCPU: openCLCPU, Storage: localStorage(logger), Logger: logger})
+	config := local.Config{Ephemeral: true, OpenCLCPU: openCLCPU, Storage: localStorage(logger), Logger: logger}
+	if upload != "" {
+		copies, err := openCopies()
+		if err != nil {
+			return fmt.Errorf("there is no place for the job's copy of %s (%w): set XDG_STATE_HOME to a folder that you can write in", upload, err)
+		}
+		defer closeCopies(copies, console)
+		config.Copies = copies.Name()
+	}
+	cluster, err := local.Start(cmd.Context(), config)
 	if err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -25,7 +26,7 @@ func sendUpload(cmd *cobra.Command, client *sdk.Client, folder string, spec *str
 	ctx := cmd.Context()
 	meter := render.NewMeter(cmd.ErrOrStderr())
 	defer meter.Clear()
-	digest, err := packAndSend(ctx, client, folder, meter)
+	digest, err := packAndSend(ctx, client, folder, spec.Env, meter)
 	if err != nil {
 		return fmt.Errorf("cannot upload %s: %w", folder, err)
 	}
@@ -33,7 +34,7 @@ func sendUpload(cmd *cobra.Command, client *sdk.Client, folder string, spec *str
 	return nil
 }
 
-func packAndSend(ctx context.Context, client *sdk.Client, folder string, meter *render.Meter) (structs.Digest, error) {
+func packAndSend(ctx context.Context, client *sdk.Client, folder string, env map[string]string, meter *render.Meter) (structs.Digest, error) {
 	root, err := os.OpenRoot(folder)
 	if err != nil {
 		return "", err
@@ -43,6 +44,7 @@ func packAndSend(ctx context.Context, client *sdk.Client, folder string, meter *
 	if err != nil {
 		return "", err
 	}
+	searchTheCopy(env, listing)
 	// What is sent must be what was hashed, whatever becomes of the folder meanwhile.
 	frozen, err := os.CreateTemp("", "muster-upload-")
 	if err != nil {
@@ -63,6 +65,23 @@ func packAndSend(ctx context.Context, client *sdk.Client, folder string, meter *
 	return digest, client.Upload(ctx, digest, func() io.Reader {
 		return archive.Watch(io.NewSectionReader(frozen, 0, size), meter.Start(ctx, "uploading", structs.Bytes(size)))
 	})
+}
+
+// searchTheCopy points the search paths that travel with a job at its copy of what is
+// uploaded, or it would find the live folder first.
+func searchTheCopy(env map[string]string, listing *archive.Listing) {
+	for _, name := range []string{"PATH", "PYTHONPATH"} {
+		if env[name] == "" || env[name] != os.Getenv(name) {
+			continue
+		}
+		entries := filepath.SplitList(env[name])
+		for i, entry := range entries {
+			if within, found := listing.Find(entry); found && filepath.IsAbs(entry) {
+				entries[i] = filepath.Join("${"+structs.UploadVariable+"}", within)
+			}
+		}
+		env[name] = strings.Join(entries, ":")
+	}
 }
 
 // gitCommit names the commit that a folder is at, or nothing if git knows of none.

@@ -136,10 +136,13 @@ func TestLogsFallBackToTheTail(t *testing.T) {
 	}
 	add(node, "one\ntw")
 	offset := next
+	c.nodes.fail(errors.New("not connected"))
+	if got := c.send(c.leader(), c.admin, "GET /v1/jobs/1/logs?tail=2", "").body; !strings.Contains(got, "cannot be reached") || !strings.HasSuffix(got, "one\ntw") {
+		t.Errorf("the log of an attempt that is still running: %.200q", got)
+	}
 	c.exit(alloc, 1)
 	add(node, "o\nthree\n")
 	add(stranger, "forged\n")
-	c.nodes.fail(errors.New("not connected"))
 
 	for query, want := range map[string]string{
 		"tail=2":                      "two\nthree\n",

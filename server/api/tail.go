@@ -12,11 +12,11 @@ import (
 	"github.com/muster/muster/structs/wire"
 )
 
-// openLog reads a log from its node or, for an attempt that has ended, failing that from
+// openLog reads a log from its node or, unless it is to be followed, failing that from
 // the tail that the servers have kept.
 func (x *exchange) openLog(ctx context.Context, alloc *structs.Allocation, request wire.LogRequest) (io.ReadCloser, error) {
 	log, err := x.api.config.Nodes.OpenLog(ctx, alloc.Node, request)
-	if err == nil || !alloc.State.Final() {
+	if err == nil || request.Follow {
 		return log, err
 	}
 	tail := x.api.config.Uploads.Tail(ctx, x.State, alloc)

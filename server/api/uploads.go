@@ -68,7 +68,7 @@ func uploadProblem(digest structs.Digest, err error, ifMissing int) error {
 		return problem(ifMissing, "upload %s: you have not sent it, or it has been dropped since no job named it: send it first, as `muster run --upload` does", digest)
 	case errors.Is(err, uploads.ErrUnavailable):
 		status = http.StatusServiceUnavailable
-	case errors.As(err, new(archive.Invalid)):
+	case errors.As(err, new(archive.InvalidError)):
 		status = http.StatusUnprocessableEntity
 	}
 	return problem(status, "upload %s: %v", digest, err)

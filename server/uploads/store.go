@@ -82,7 +82,7 @@ func (s *Store) Close() error {
 }
 
 // Put stores an archive that a user sends. What is wrong with the archive itself
-// comes back as an archive.Invalid.
+// comes back as an archive.InvalidError.
 func (s *Store) Put(ctx context.Context, user string, digest structs.Digest, content io.Reader) error {
 	if err := s.disk.archives.Put(digest, content); err != nil {
 		return err

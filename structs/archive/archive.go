@@ -2,7 +2,7 @@
 // without letting anything out of the folder, and stores them by their content.
 //
 // An archive has only files, folders and symbolic links. Of their owners, times
-// and modes it keeps only whether a file is executable, so equal folders give
+// and modes an upload keeps only whether a file is executable, so equal folders give
 // equal archives.
 package archive
 
@@ -23,12 +23,12 @@ const (
 	MaxBytes = structs.MaxUploadBytes + 512*structs.MiB
 )
 
-// Invalid is a fault in what an archive holds, which no other try would mend.
-type Invalid string
+// InvalidError is a fault in what an archive holds, which no other try would mend.
+type InvalidError string
 
-func (i Invalid) Error() string { return string(i) }
+func (i InvalidError) Error() string { return string(i) }
 
-func invalid(format string, args ...any) error { return Invalid(fmt.Sprintf(format, args...)) }
+func invalid(format string, args ...any) error { return InvalidError(fmt.Sprintf(format, args...)) }
 
 // staysInside reports whether a link leads to a place in its archive's folder. A
 // ".." may only come first: after a name that is itself a link, it could lead anywhere.

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -48,7 +49,7 @@ func pack(t *testing.T, root *os.Root) (structs.Digest, *bytes.Buffer) {
 
 func expectInvalid(t *testing.T, err error, want string) {
 	t.Helper()
-	if !errors.As(err, new(Invalid)) || !strings.Contains(err.Error(), want) {
+	if !errors.As(err, new(InvalidError)) || !strings.Contains(err.Error(), want) {
 		t.Errorf("got %v, want a refusal with %q", err, want)
 	}
 }
@@ -80,7 +81,7 @@ func TestAFolderArrivesLessWhatIsIgnored(t *testing.T) {
 		}
 		return err
 	}))
-	want := append(kept, ".gitignore", ".musterignore", "link")
+	want := append([]string{".gitignore", ".musterignore", "link"}, kept...)
 	if slices.Sort(want); !slices.Equal(got, want) {
 		t.Errorf("the copy has %q, want %q", got, want)
 	}
@@ -123,6 +124,8 @@ func TestNothingLeavesTheFolder(t *testing.T) {
 		`link "abs" leads out`:          {link("abs", "/x")},
 		`link "up" leads out`:           {link("here", "."), link("up", "here/..")},
 		`"here/up" goes through`:        {link("here", "."), link("here/up", "..")},
+		`"a/b" it has "a" both`:         {{Name: "a"}, {Name: "a/b"}},
+		`"a" it has "a" both`:           {{Name: "a/b/c"}, {Name: "a"}},
 		`"hard" is not a file`:          {{Typeflag: tar.TypeLink, Name: "hard", Linkname: "../x"}},
 		`"huge" it has more than the 2`: {{Name: "huge", Size: int64(structs.MaxUploadBytes) + 1}},
 	} {
@@ -136,4 +139,47 @@ func TestNothingLeavesTheFolder(t *testing.T) {
 		t.Errorf("a setuid file arrives as %v, %v", info, err)
 	}
 	expectInvalid(t, UnpackPath(root, archiveOf(tar.Header{Name: ".bashrc"}), "out", nil), `".bashrc", which is not what was asked for`)
+}
+
+func TestASubfolderObeysItsRepository(t *testing.T) {
+	repository := folder(t, map[string]string{
+		"main/.git/info/exclude": "private\n", "main/.git/worktrees/w/commondir": "../..\n",
+		"w/.git":       "gitdir: ../main/.git/worktrees/w\n",
+		"w/.gitignore": ".env\n/a/b/anchored\n/top\n", "w/a/.gitignore": "b*\n", "w/.musterignore": "!wanted\n",
+		"w/a/b/.env": "", "w/a/b/private": "", "w/a/b/anchored": "", "w/a/b/top": "", "w/a/b/best": "",
+		"w/a/b/sub/.gitignore": "*\n", "w/a/b/sub/wanted": "",
+	})
+	root, err := os.OpenRoot(path.Join(repository.Name(), "w/a/b"))
+	check(t, err)
+	defer root.Close()
+	listing, err := Scan(t.Context(), root)
+	check(t, err)
+	for name, want := range map[string]bool{".": true, "top": true, "best": true, "sub/wanted": true, ".env": false, "private": false, "anchored": false, "..": false} {
+		if got, found := listing.Find(path.Join(root.Name(), name)); found != want || found && got != name {
+			t.Errorf("%s is in the upload: %v, as %q", name, found, got)
+		}
+	}
+}
+
+func TestACopyReplacesOnlyAFileAndOnlyWhenWhole(t *testing.T) {
+	var content bytes.Buffer
+	check(t, PackPath(&content, folder(t, map[string]string{"model": strings.Repeat("x", 5000)}), "model"))
+	root := folder(t, map[string]string{"best": "old", "link": "-> best"})
+	unpack := func(as string, size int) error {
+		return UnpackPath(root, bytes.NewReader(content.Bytes()[:size]), as, nil)
+	}
+	if err := unpack("best", 2000); !errors.Is(err, io.ErrUnexpectedEOF) {
+		t.Errorf("a copy that is cut short: %v", err)
+	}
+	if err := unpack("link", content.Len()); err == nil || !strings.Contains(err.Error(), `link" is a link`) {
+		t.Errorf("a copy over a link: %v", err)
+	}
+	left, _ := os.ReadDir(root.Name())
+	if text, _ := root.ReadFile("best"); string(text) != "old" || len(left) != 2 {
+		t.Errorf("failed copies left %v, and %.10q in the file", left, text)
+	}
+	check(t, unpack("best", content.Len()))
+	if info, err := root.Stat("best"); err != nil || info.Size() != 5000 || info.Mode() != 0o600 {
+		t.Errorf("a private file arrives as %v, %v", info, err)
+	}
 }

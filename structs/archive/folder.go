@@ -3,6 +3,7 @@ package archive
 import (
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"path/filepath"
@@ -31,7 +32,7 @@ func (f Folder) Path(digest structs.Digest) string { return filepath.Join(string
 // the archive is on disk.
 func (f Folder) Put(digest structs.Digest, content io.Reader) error {
 	if err := digest.Validate(); err != nil {
-		return Invalid(err.Error())
+		return InvalidError(err.Error())
 	}
 	file, err := renameio.NewPendingFile(f.Path(digest), renameio.WithTempDir(filepath.Join(string(f), partial)), renameio.WithStaticPermissions(0o600))
 	if err != nil {
@@ -45,7 +46,7 @@ func (f Folder) Put(digest structs.Digest, content io.Reader) error {
 	case n > int64(MaxBytes):
 		return ErrTooLarge
 	case digestOf(sum) != digest:
-		return invalid("its SHA-256 is %s, and not %s", digestOf(sum), digest)
+		return fmt.Errorf("%w: %w", ErrDamaged, invalid("its SHA-256 is %s, and not %s", digestOf(sum), digest))
 	}
 	if err := Check(io.NewSectionReader(file, 0, int64(MaxBytes))); errors.Is(err, io.ErrUnexpectedEOF) {
 		return invalid("it is not a whole tar archive")
@@ -57,6 +58,9 @@ func (f Folder) Put(digest structs.Digest, content io.Reader) error {
 	}
 	return Sync(string(f))
 }
+
+// ErrDamaged marks content that is not what its digest names. Another copy may be sound.
+var ErrDamaged = errors.New("it is damaged")
 
 // ErrTooLarge refuses an archive of more than MaxBytes.
 var ErrTooLarge = invalid("it is larger than the %v that an upload can hold", structs.MaxUploadBytes)

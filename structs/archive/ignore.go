@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -13,8 +14,8 @@ import (
 	"golang.org/x/text/transform"
 )
 
-// ignoreFiles are read in this order, and the last line that matches decides.
-var ignoreFiles = []string{".gitignore", ".musterignore"}
+// ignoreFiles are in rising order of authority, wherever in the tree each lies.
+var ignoreFiles = [...]string{".gitignore", ".musterignore"}
 
 // rule is one line of an ignore file.
 type rule struct {
@@ -25,31 +26,88 @@ type rule struct {
 	keeps       bool
 }
 
-type rules []rule
+// rules has the lines of each of ignoreFiles. Their paths are from the top of the git
+// repository, or without one from the uploaded folder.
+type rules [len(ignoreFiles)][]rule
 
 // with adds the rules that a folder has for itself.
-func (inherited rules) with(root *os.Root, folder string) (rules, error) {
-	all := slices.Clip(inherited)
-	for _, name := range ignoreFiles {
+func (all rules) with(top, folder string) (_ rules, err error) {
+	for i, name := range ignoreFiles {
 		file := path.Join(folder, name)
-		// Not through the root, since it may be a link to one that several projects share.
-		raw, err := os.ReadFile(path.Join(root.Name(), file))
-		if errors.Is(err, fs.ErrNotExist) {
-			continue
-		} else if err != nil {
-			return nil, err
+		if all[i], err = readRules(all[i], filepath.Join(top, file), strings.TrimSuffix(file, name)); err != nil {
+			break
 		}
-		text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(raw))
-		if err != nil {
-			return nil, &fs.PathError{Op: "read", Path: file, Err: err}
-		}
-		for _, line := range strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
-			if line[0] != '#' {
-				all = append(all, parseRule(line, strings.TrimSuffix(file, name)))
-			}
+	}
+	return all, err
+}
+
+// readRules follows a link, since it may lead to a file that several projects share.
+func readRules(inherited []rule, file, from string) ([]rule, error) {
+	raw, err := os.ReadFile(file)
+	if errors.Is(err, fs.ErrNotExist) {
+		return inherited, nil
+	} else if err != nil {
+		return nil, err
+	}
+	text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(raw))
+	if err != nil {
+		return nil, &fs.PathError{Op: "read", Path: file, Err: err}
+	}
+	all := slices.Clip(inherited)
+	for _, line := range strings.FieldsFunc(text, func(r rune) bool { return r == '\n' || r == '\r' }) {
+		if line[0] != '#' {
+			all = append(all, parseRule(line, from))
 		}
 	}
 	return all, nil
+}
+
+// rulesAbove returns what a repository's top, and the folders from there down to the
+// uploaded one, say of what is in that. Lines that would leave out all of it are dropped.
+func rulesAbove(top, uploaded string) (all rules, err error) {
+	if all[0], err = readRules(nil, excludeFile(top), ""); err != nil || uploaded == "." {
+		return all, err
+	}
+	folder := "."
+	for part := range strings.SplitSeq(uploaded, "/") {
+		if all, err = all.with(top, folder); err != nil {
+			break
+		}
+		folder = path.Join(folder, part)
+		for file, line := all.decider(folder, true); line >= 0 && !all[file][line].keeps; file, line = all.decider(folder, true) {
+			all[file] = slices.Delete(all[file], line, line+1)
+		}
+	}
+	return all, err
+}
+
+// repositoryOf returns the top of the git repository that a folder is in, or else the folder.
+func repositoryOf(folder string) string {
+	for above := folder; ; above = filepath.Dir(above) {
+		if _, err := os.Stat(filepath.Join(above, ".git")); err == nil {
+			return above
+		} else if above == filepath.Dir(above) {
+			return folder
+		}
+	}
+}
+
+// excludeFile finds a repository's own list of what to ignore. In a worktree or a
+// submodule, .git is a file that says where to look.
+func excludeFile(top string) string {
+	follow := func(folder, file, otherwise string) string {
+		text, err := os.ReadFile(filepath.Join(folder, file))
+		if err != nil {
+			return otherwise
+		}
+		target := strings.TrimSpace(strings.TrimPrefix(string(text), "gitdir:"))
+		if filepath.IsAbs(target) {
+			return target
+		}
+		return filepath.Join(folder, target)
+	}
+	git := follow(top, ".git", filepath.Join(top, ".git"))
+	return filepath.Join(follow(git, "commondir", git), "info", "exclude")
 }
 
 // plainBraces is needed since braces mean nothing to git.
@@ -71,19 +129,24 @@ func parseRule(line, from string) rule {
 }
 
 func (all rules) ignore(name string, isFolder bool) bool {
+	file, line := all.decider(name, isFolder)
+	return path.Base(name) == ".git" || line >= 0 && !all[file][line].keeps
+}
+
+// decider finds the last rule that matches. Its line is -1 if none does.
+func (all rules) decider(name string, isFolder bool) (file, line int) {
 	base := path.Base(name)
-	if base == ".git" {
-		return true
-	}
-	for _, r := range slices.Backward(all) {
-		subject := base
-		if r.anchored {
-			subject = name[len(r.from):]
+	for file, lines := range slices.Backward(all[:]) {
+		for line, r := range slices.Backward(lines) {
+			subject := base
+			if r.anchored {
+				subject = name[len(r.from):]
+			}
+			// As in git, a pattern that is malformed matches nothing.
+			if (isFolder || !r.onlyFolders) && doublestar.MatchUnvalidated(r.glob, subject) {
+				return file, line
+			}
 		}
-		// As in git, a pattern that is malformed matches nothing.
-		if (isFolder || !r.onlyFolders) && doublestar.MatchUnvalidated(r.glob, subject) {
-			return !r.keeps
-		}
 	}
-	return false
+	return 0, -1
 }

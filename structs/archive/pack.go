@@ -26,7 +26,7 @@ const bufferBytes = 256 << 10
 // ends with step's error.
 func (l *Listing) Pack(w io.Writer, step func(bytes int) error) (structs.Digest, error) {
 	sum := sha256.New()
-	p := newPacker(l.root, io.MultiWriter(w, sum), step)
+	p := newPacker(l.root, io.MultiWriter(w, sum), uploadMode, step)
 	for _, e := range l.entries {
 		if err := p.add(e.name, e); err != nil {
 			return "", err
@@ -38,16 +38,29 @@ func (l *Listing) Pack(w io.Writer, step func(bytes int) error) (structs.Digest,
 
 func digestOf(sum hash.Hash) structs.Digest { return structs.Digest(hex.EncodeToString(sum.Sum(nil))) }
 
-const copyName = "copy"
+// uploadMode keeps only whether a file is executable.
+func uploadMode(mode fs.FileMode) fs.FileMode {
+	if mode&0o100 != 0 {
+		return 0o755
+	}
+	return 0o644
+}
 
-// PackPath writes an archive of one file or folder in root, whole. In the archive
-// it is named "copy".
+const (
+	copyName = "copy"
+	// skippedRecord is the record of a global header that says what was left out.
+	// Other readers of tar pass over it.
+	skippedRecord = "comment"
+)
+
+// PackPath writes an archive of one file or folder in root, less what in the folder
+// may not be read. In the archive it is named "copy".
 func PackPath(w io.Writer, root *os.Root, source string) error {
 	info, err := root.Stat(source)
 	if err != nil {
 		return err
 	}
-	p := newPacker(root, w, func(int) error { return nil })
+	p := newPacker(root, w, fs.FileMode.Perm, func(int) error { return nil })
 	if err := p.addTree(source, entry{copyName, info}); err != nil {
 		return err
 	}
@@ -58,13 +71,14 @@ type packer struct {
 	root     *os.Root
 	buffered *bufio.Writer
 	tar      *tar.Writer
+	mode     func(fs.FileMode) fs.FileMode
 	step     func(int) error
 	buffer   []byte
 }
 
-func newPacker(root *os.Root, w io.Writer, step func(int) error) *packer {
+func newPacker(root *os.Root, w io.Writer, mode func(fs.FileMode) fs.FileMode, step func(int) error) *packer {
 	buffered := bufio.NewWriterSize(w, bufferBytes)
-	return &packer{root, buffered, tar.NewWriter(buffered), step, make([]byte, bufferBytes)}
+	return &packer{root, buffered, tar.NewWriter(buffered), mode, step, make([]byte, bufferBytes)}
 }
 
 func (p *packer) close() error { return errors.Join(p.tar.Close(), p.buffered.Flush()) }
@@ -78,8 +92,13 @@ func (p *packer) addTree(source string, e entry) error {
 		return err
 	}
 	for _, info := range found {
+		inner := path.Join(source, info.Name())
+		err := p.addTree(inner, entry{path.Join(e.name, info.Name()), info})
+		if errors.Is(err, fs.ErrPermission) {
+			why := fmt.Sprintf("the task's account may not read %q", inner)
+			err = p.tar.WriteHeader(&tar.Header{Typeflag: tar.TypeXGlobalHeader, PAXRecords: map[string]string{skippedRecord: why}})
+		}
 		// A task that is running may remove what was just listed.
-		err := p.addTree(source+"/"+info.Name(), entry{path.Join(e.name, info.Name()), info})
 		if err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
@@ -114,10 +133,7 @@ func (p *packer) addFile(source, name string) error {
 	} else if !info.Mode().IsRegular() {
 		return fmt.Errorf("%q is neither a file nor a folder", source)
 	}
-	header := &tar.Header{Typeflag: tar.TypeReg, Name: name, Size: info.Size(), Mode: 0o644}
-	if info.Mode()&0o100 != 0 {
-		header.Mode = 0o755
-	}
+	header := &tar.Header{Typeflag: tar.TypeReg, Name: name, Size: info.Size(), Mode: int64(p.mode(info.Mode()))}
 	if err := p.tar.WriteHeader(header); err != nil {
 		return err
 	}

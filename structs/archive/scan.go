@@ -8,6 +8,7 @@ import (
 	"maps"
 	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -20,6 +21,8 @@ type Listing struct {
 
 	root    *os.Root
 	entries []entry
+	// The folder is at the path within from top, where the paths of rules start.
+	top, within string
 }
 
 // entry is a file, folder or link, and its name in the archive.
@@ -30,11 +33,23 @@ type entry struct {
 
 const leaveOut = "leave out what the job does not need, with a line in .musterignore"
 
-// Scan lists a folder, less .git and whatever its ignore files name. It reads no
-// other file, so it is quick to refuse a folder that is beyond the limits.
+// Scan lists a folder, less .git and whatever its ignore files name, or those above it in
+// its repository. It reads no other file, so it is quick to refuse a folder that is beyond
+// the limits.
 func Scan(ctx context.Context, root *os.Root) (*Listing, error) {
-	l := &Listing{root: root}
-	if err := l.scan(ctx, ".", nil); err != nil {
+	folder, err := realPath(root.Name())
+	if err != nil {
+		return nil, err
+	}
+	l := &Listing{root: root, top: repositoryOf(folder)}
+	if l.within, err = filepath.Rel(l.top, folder); err != nil {
+		return nil, err
+	}
+	above, err := rulesAbove(l.top, l.within)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.scan(ctx, ".", above); err != nil {
 		return nil, err
 	}
 	if l.Bytes > structs.MaxUploadBytes {
@@ -44,11 +59,28 @@ func Scan(ctx context.Context, root *os.Root) (*Listing, error) {
 	return l, nil
 }
 
+func realPath(name string) (string, error) {
+	whole, err := filepath.Abs(name)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(whole)
+}
+
+// Find returns the name in the upload of a path on this machine, if it is part of it.
+func (l *Listing) Find(local string) (name string, found bool) {
+	local, err := realPath(local)
+	if err == nil {
+		name, err = filepath.Rel(filepath.Join(l.top, l.within), local)
+	}
+	return name, err == nil && (name == "." || slices.ContainsFunc(l.entries, func(e entry) bool { return e.name == name }))
+}
+
 // Len counts the files, folders and links.
 func (l *Listing) Len() int { return len(l.entries) }
 
 func (l *Listing) scan(ctx context.Context, folder string, inherited rules) error {
-	rules, err := inherited.with(l.root, folder)
+	rules, err := inherited.with(l.top, path.Join(l.within, folder))
 	if err := cmp.Or(err, ctx.Err()); err != nil {
 		return err
 	}
@@ -58,7 +90,7 @@ func (l *Listing) scan(ctx context.Context, folder string, inherited rules) erro
 	}
 	for _, info := range found {
 		e := entry{path.Join(folder, info.Name()), info}
-		if rules.ignore(e.name, info.IsDir()) {
+		if rules.ignore(path.Join(l.within, e.name), info.IsDir()) {
 			continue
 		}
 		if err := l.add(e); err != nil {

@@ -10,51 +10,26 @@ import (
 	"os"
 	"path"
 	"path/filepath"
-	"strings"
 
 	"github.com/muster/muster/structs"
 )
 
 // Check reads an upload's archive, and returns what [Unpack] would refuse in it.
 func Check(r io.Reader) error {
-	return walk(r, withinLimits(func(header *tar.Header, _ io.Reader) error { return checkLink(header) }))
+	return walk(r, nil, asUpload(func(*tar.Header, io.Reader) error { return nil }))
 }
 
 // Unpack makes an upload's files in root.
 func Unpack(root *os.Root, r io.Reader) error {
 	u := &unpacker{root, make([]byte, bufferBytes)}
-	return walk(bufio.NewReaderSize(r, bufferBytes), withinLimits(func(header *tar.Header, content io.Reader) error {
-		if err := checkLink(header); err != nil {
-			return err
-		}
-		return u.make(header, content)
-	}))
-}
-
-// UnpackPath makes the file or folder of a [PackPath] in root, under the name as and
-// over what is there. It leaves out links that lead out of that, and tells skip why.
-func UnpackPath(root *os.Root, r io.Reader, as string, skip func(error)) error {
-	u := &unpacker{root, make([]byte, bufferBytes)}
-	return walk(r, func(header *tar.Header, content io.Reader) error {
-		within, found := strings.CutPrefix(header.Name+"/", copyName+"/")
-		header.Name = path.Clean(within)
-		if !found || header.Name == "." && header.Typeflag == tar.TypeSymlink {
-			return invalid("the archive has %q, which is not what was asked for", header.Name)
-		}
-		if err := checkLink(header); err != nil {
-			skip(err)
-			return nil
-		}
-		header.Name = path.Join(as, header.Name)
-		return u.make(header, content)
-	})
+	return walk(bufio.NewReaderSize(r, bufferBytes), nil, asUpload(u.make))
 }
 
 type visitor func(header *tar.Header, content io.Reader) error
 
 // walk visits an archive's entries, with clean names. None is outside the folder, or
-// beneath a link.
-func walk(r io.Reader, visit visitor) error {
+// beneath a link. With skip, the archive may also say what was left out of it.
+func walk(r io.Reader, skip func(error), visit visitor) error {
 	links := map[string]bool{}
 	for entries := tar.NewReader(r); ; {
 		header, err := entries.Next()
@@ -65,6 +40,9 @@ func walk(r io.Reader, visit visitor) error {
 			return invalid("it is not a plain tar archive")
 		case err != nil:
 			return fmt.Errorf("reading the archive: %w", err)
+		case header.Typeflag == tar.TypeXGlobalHeader && skip != nil:
+			skip(errors.New(header.PAXRecords[skippedRecord]))
+			continue
 		case !filepath.IsLocal(header.Name):
 			return invalid("the path %q leads out of the folder", header.Name)
 		case header.Typeflag != tar.TypeReg && header.Typeflag != tar.TypeDir && header.Typeflag != tar.TypeSymlink:
@@ -85,14 +63,28 @@ func walk(r io.Reader, visit visitor) error {
 	}
 }
 
-func withinLimits(visit visitor) visitor {
+// asUpload refuses what is past an upload's limits, or could not be made.
+func asUpload(visit visitor) visitor {
+	isFolder := map[string]bool{".": true}
 	files, room := 0, int64(structs.MaxUploadBytes)
 	return func(header *tar.Header, content io.Reader) error {
-		if files++; files > MaxFiles {
+		if files++; files > MaxFiles || len(isFolder) > MaxFiles {
 			return invalid("with %q it has more than the %d files that an upload can hold", header.Name, MaxFiles)
 		}
 		if room -= max(header.Size, 0); room < 0 {
 			return invalid("with %q it has more than the %v that an upload can hold", header.Name, structs.MaxUploadBytes)
+		}
+		for name, folder := header.Name, header.Typeflag == tar.TypeDir; ; name, folder = path.Dir(name), true {
+			was, seen := isFolder[name]
+			if seen && was != folder {
+				return invalid("with %q it has %q both as a file and as a folder", header.Name, name)
+			} else if seen {
+				break
+			}
+			isFolder[name] = folder
+		}
+		if err := checkLink(header); err != nil {
+			return err
 		}
 		return visit(header, content)
 	}
@@ -114,8 +106,9 @@ func (u *unpacker) make(header *tar.Header, content io.Reader) error {
 	if header.Typeflag == tar.TypeDir {
 		return u.root.MkdirAll(header.Name, 0o755)
 	}
+	mode := uploadMode(header.FileInfo().Mode())
 	// Nothing is read from content until the name has been made.
-	err := u.create(header, content)
+	err := u.create(header, mode, content)
 	switch {
 	case errors.Is(err, fs.ErrNotExist): // other programs' archives need not list folders
 		err = u.root.MkdirAll(path.Dir(header.Name), 0o755)
@@ -127,16 +120,12 @@ func (u *unpacker) make(header *tar.Header, content io.Reader) error {
 	if err != nil {
 		return err
 	}
-	return u.create(header, content)
+	return u.create(header, mode, content)
 }
 
-func (u *unpacker) create(header *tar.Header, content io.Reader) error {
+func (u *unpacker) create(header *tar.Header, mode fs.FileMode, content io.Reader) error {
 	if header.Typeflag == tar.TypeSymlink {
 		return u.root.Symlink(header.Linkname, header.Name)
-	}
-	mode := fs.FileMode(0o644)
-	if header.Mode&0o100 != 0 {
-		mode = 0o755
 	}
 	file, err := u.root.OpenFile(header.Name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {

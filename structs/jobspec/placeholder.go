@@ -16,7 +16,7 @@ import (
 var (
 	placeholders = []string{
 		"MUSTER_JOB_ID", "MUSTER_TASK", "MUSTER_INDEX", "MUSTER_COUNT", "MUSTER_ATTEMPT", "MUSTER_NODE", "MUSTER_SCRATCH",
-		"MUSTER_OUTPUT", "MUSTER_CONFIG",
+		"MUSTER_OUTPUT", "MUSTER_CONFIG", structs.UploadVariable,
 	}
 	// filledAtStart are the attributes in which the node does so.
 	filledAtStart = []string{"command", "env", "workdir", "venv", "stdout", "stderr"}

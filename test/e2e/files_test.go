@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/muster/muster/structs/view"
 	"github.com/muster/muster/test/testenv"
@@ -77,4 +78,58 @@ func TestTheTailOfALogOutlivesItsNodeAndTheLeader(t *testing.T) {
 	if log.stdout != "last words\n" {
 		t.Errorf("the last line of the lost attempt: %v", log)
 	}
+}
+
+func TestALocalUploadIsSearchedAndKept(t *testing.T) {
+	t.Parallel()
+	u := newUser(t, "none.json")
+	old := u.path(".state/muster/copies/old")
+	for _, folder := range []string{u.path("project/src"), u.path("project/ignored"), old} {
+		check(t, os.MkdirAll(folder, 0o755))
+	}
+	check(t, os.Chtimes(old, time.Time{}, time.Now().AddDate(0, 0, -8)))
+	u.write("project/.gitignore", "ignored\n")
+	u.write("job.hcl", `job "kept" {
+	  upload = "project"
+	  task "main" { command = "echo $PYTHONPATH >${MUSTER_UPLOAD}/result" }
+	}`)
+	run := u.command(small("--local", "job.hcl")...)
+	run.Env = append(run.Env, "XDG_STATE_HOME="+u.path(".state"), "PYTHONPATH="+u.path("project/src")+":"+u.path("project/ignored"))
+	output, err := run.CombinedOutput()
+	_, kept, found := strings.Cut(strings.TrimSpace(string(output)), "is kept for 7 days in ")
+	if err != nil || !found {
+		t.Fatalf("%v: %s", err, output)
+	}
+	if result, err := os.ReadFile(kept + "/result"); string(result) != kept+"/src:"+u.path("project/ignored")+"\n" {
+		t.Errorf("its PYTHONPATH was %q, %v", result, err)
+	}
+	if _, err := os.Stat(old); err == nil {
+		t.Error("a copy outlasted its days")
+	}
+}
+
+func TestOutputIsCopiedFromTheMainTaskThroughAnyNode(t *testing.T) {
+	t.Parallel()
+	c := startCluster(t, 1, "--storage", t.TempDir())
+	first, u := c.addNode(t, "n1"), c.admin(t)
+	job := u.submitFile(`job "pair" {
+	  task "board" {
+	    command = "sleep 600"
+	    helper  = true
+	    cpus    = 0.05
+	    memory  = "64MiB"
+	  }
+	  task "train" {
+	    command = "echo weights >$MUSTER_OUTPUT/model"
+	    indexes = "3"
+	    cpus    = 0.05
+	    memory  = "64MiB"
+	  }
+	}`)
+	u.expect(0, "wait", job)
+	expectText(t, "the refusal", u.expect(exitMuster, "cp", job+":absent", ".").stderr, "train.3 of job")
+	first.Kill()
+	c.addNode(t, "n2")
+	u.muster("cp", job+":MUSTER_OUTPUT/model", ".")
+	expectText(t, "the copy", u.words("model")[0], "weights")
 }

@@ -30,6 +30,7 @@ type Config struct {
 	Simulate  string // the path of a file of nodes, to have in place of this machine
 	OpenCLCPU bool
 	Storage   string // for jobs' output; by default there is none
+	Copies    string // for tasks' copies of uploads; by default they are in DataDir
 	// Ephemeral keeps the state in one server's memory, and ends the tasks with the
 	// process.
 	Ephemeral bool
@@ -84,7 +85,8 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	}
 	clientDir := filepath.Join(c.config.DataDir, clientFolder)
 	c.nodes, err = OpenNodes(ctx, host.Config{
-		DataDir: clientDir, Advertise: "127.0.0.1", OpenCLCPU: c.config.OpenCLCPU, Ephemeral: c.config.Ephemeral, Logger: c.config.Logger,
+		DataDir: clientDir, Advertise: "127.0.0.1", OpenCLCPU: c.config.OpenCLCPU, Ephemeral: c.config.Ephemeral,
+		Copies: c.config.Copies, Logger: c.config.Logger,
 	}, c.config.Simulate)
 	if err != nil {
 		return err

@@ -6,14 +6,15 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 
 	"github.com/muster/muster/structs/view"
 )
 
 // CopyOptions picks one allocation of a job, and a file or folder of it.
 type CopyOptions struct {
-	Task    string // by default, the first
-	Index   int
+	Task    string // by default, the leader, or else the first that is no helper
+	Index   *int   // by default, the lowest
 	Attempt int    // by default, the latest
 	Path    string // from the task's folder, or starting with MUSTER_OUTPUT
 }
@@ -23,7 +24,9 @@ type CopyOptions struct {
 func (c *Client) Copy(ctx context.Context, job string, options CopyOptions, unpack func(io.Reader) error) error {
 	r := request{method: http.MethodGet, path: "/v1/jobs/{}/files", name: job, query: url.Values{}, slow: true}
 	set(r.query, "task", options.Task)
-	set(r.query, "index", options.Index)
+	if options.Index != nil {
+		r.query.Set("index", strconv.Itoa(*options.Index))
+	}
 	set(r.query, "attempt", options.Attempt)
 	set(r.query, "path", options.Path)
 	return c.send(ctx, &r, c.newBackoff(1), func(response *http.Response) error {
