@@ -128,7 +128,7 @@ func (s *Scheduler) wantsEveryNode(c *claim) bool {
 }
 
 // revise starts a reservation's request if it fits anywhere, and else works out its places
-// and its time again, on the same nodes.
+// and its time again.
 func (s *Scheduler) revise(c *claim) {
 	ids := nodesOf(c.members)
 	touched := slices.ContainsFunc(ids, func(id structs.NodeID) bool { return s.touched[id] })
@@ -149,11 +149,23 @@ func (s *Scheduler) revise(c *claim) {
 	switch {
 	case result == fits:
 		s.start(c.request, members)
-	case s.findSoonest(c, ids):
+	case s.findSoonest(c, s.reconsidered(c, ids)):
 		s.settleReservation(c)
 	default:
 		s.requeue(c)
 	}
+}
+
+// reconsidered lists the nodes that a reservation may move to. Jobs end before their limits, so
+// for a gang, which idles much while it waits, others may by now free sooner than its own.
+func (s *Scheduler) reconsidered(c *claim, own []structs.NodeID) []structs.NodeID {
+	if c.first.Task != wholeGang || c.at == never || s.now < s.reserving.resting {
+		return own
+	}
+	s.reserving.resting = s.now
+	nodes := append(s.unwantedNodes(s.reservations()), own...)
+	slices.Sort(nodes)
+	return slices.Compact(nodes)
 }
 
 // settleReservation adds a claim that findSoonest has filled in. If all that is in its way
