@@ -81,6 +81,7 @@ func (k *keeper) settle(folder string) (net.Listener, error) {
 	signal.Notify(make(chan os.Signal, 1), unix.SIGHUP, unix.SIGINT, unix.SIGPIPE)
 	signal.Notify(k.terminate, unix.SIGTERM)
 	signal.Notify(k.children, unix.SIGCHLD)
+	restoreLibcSignals()
 
 	unix.CloseOnExec(lockFD)
 	_ = unix.CloseRange(lockFD+1, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC) // what the agent's own parent left open
