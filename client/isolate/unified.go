@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/muster/muster/nodeenv/probe"
 )
 
 // keeperLeaf is where Muster's own processes go on v2, in which a group that
@@ -86,8 +88,7 @@ func vacate(parent string, agent int) error {
 	}
 	ours := []string{fmt.Sprint(os.Getpid()), fmt.Sprint(agent)}
 	members := strings.Fields(read(own, "cgroup.procs"))
-	// The agent's children are its watchers of GPU drivers.
-	foreign := func(pid string) bool { return !slices.Contains(ours, pid) && !isChild(pid, agent) }
+	foreign := func(pid string) bool { return !slices.Contains(ours, pid) && !isProbeOf(pid, agent) }
 	if slices.ContainsFunc(members, foreign) {
 		return fmt.Errorf("the cgroup %s holds other programs too: start muster in a cgroup of its own", own)
 	}
@@ -98,8 +99,11 @@ func vacate(parent string, agent int) error {
 	return move(members, leaf)
 }
 
-func isChild(pid string, parent int) bool {
-	return strings.Contains(read(filepath.Join("/proc", pid), "status"), fmt.Sprintf("\nPPid:\t%d\n", parent))
+// isProbeOf reports whether a process is one in which the agent watches a GPU driver.
+func isProbeOf(pid string, agent int) bool {
+	process := filepath.Join("/proc", pid)
+	return strings.HasPrefix(read(process, "cmdline"), probe.ChildName+"\x00") &&
+		strings.Contains(read(process, "status"), fmt.Sprintf("\nPPid:\t%d\n", agent))
 }
 
 // leaveLeaf undoes vacate. If it fails, so does the removal of parent.

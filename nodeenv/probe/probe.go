@@ -23,7 +23,7 @@ import (
 )
 
 const (
-	childName = "muster-probe"
+	ChildName = "muster-probe"
 	// Answers have a descriptor of their own, because libraries print to stdout.
 	answerFD = 3
 	// reapWait is how long a child is given to go, once it is killed.
@@ -50,7 +50,7 @@ type message[Answer any] struct {
 // that probe's child it does the work and never returns. The work may answer from
 // several goroutines.
 func New[Question, Answer any](name string, work func(Question, func(Answer)) error) *Probe[Question, Answer] {
-	if len(os.Args) == 3 && os.Args[0] == childName && os.Args[1] == name {
+	if len(os.Args) == 3 && os.Args[0] == ChildName && os.Args[1] == name {
 		serve(os.Args[2], work)
 	}
 	return &Probe[Question, Answer]{name}
@@ -143,7 +143,7 @@ func start(name string, question any) (*child, error) {
 	defer theirs.Close()
 	cmd := &exec.Cmd{
 		Path: "/proc/self/exe", // still this program after an upgrade has replaced its file
-		Args: []string{childName, name, string(text)},
+		Args: []string{ChildName, name, string(text)},
 		Env: slices.DeleteFunc(os.Environ(), func(variable string) bool {
 			name, _, _ := strings.Cut(variable, "=")
 			return slices.Contains(visibilityVariables, name)
