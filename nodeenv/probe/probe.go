@@ -23,6 +23,7 @@ import (
 )
 
 const (
+	// ChildName is the first argument of a probe's process.
 	ChildName = "muster-probe"
 	// Answers have a descriptor of their own, because libraries print to stdout.
 	answerFD = 3
