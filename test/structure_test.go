@@ -120,7 +120,7 @@ func sources(t *testing.T) []source {
 		switch {
 		case err != nil:
 			return err
-		case name == "bin" || entry.IsDir() && (entry.Name() == "testdata" || entry.Name() == ".git"):
+		case name == "bin" || name == "vendor" || entry.IsDir() && (entry.Name() == "testdata" || entry.Name() == ".git"):
 			return fs.SkipDir
 		case path.Ext(name) != ".go" || strings.HasSuffix(name, "_test.go"):
 			return nil
