@@ -74,7 +74,8 @@ func (r *runner) run() {
 
 func (r *runner) obey(orders *agent.Orders) {
 	if orders.Freeze {
-		r.freeze()
+		r.lease = 0
+		time.AfterFunc(keeperPatience, func() { r.post(r.freezeUnaided) })
 	}
 	if orders.Lease != 0 {
 		r.lease = orders.Lease
@@ -104,12 +105,19 @@ func (r *runner) obey(orders *agent.Orders) {
 	r.gpus.Trust(orders.TrustGPUs...)
 }
 
-// freeze does not rely on the keeper, which may be stuck.
-func (r *runner) freeze() {
-	r.lease = 0
+// keeperPatience is how long the keeper has to freeze its runs itself. If it is only busy, it
+// may be starting a command in one of them, and to freeze that half way would hang it. This is
+// well within the leader's margin beyond the lease.
+const keeperPatience = 300 * time.Millisecond
+
+// freezeUnaided freezes what the keeper has not, since that may be stuck.
+func (r *runner) freezeUnaided() error {
+	if r.lease != 0 {
+		return nil
+	}
 	var running []agent.Key
 	for key, run := range r.records {
-		if run.Started != 0 && run.End == nil {
+		if run.Started != 0 && run.End == nil && !run.Frozen {
 			running = append(running, key)
 			run.Frozen = true
 			r.forAgent.Runs = append(r.forAgent.Runs, run.Run)
@@ -118,6 +126,7 @@ func (r *runner) freeze() {
 	if err := r.keeper.Freeze(running); err != nil {
 		r.config.Logger.Error("tasks could not be paused at the end of the lease", "error", err)
 	}
+	return nil
 }
 
 func (r *runner) forget(key agent.Key) {
