@@ -80,7 +80,10 @@ func (x *exchange) forward(leader string, patience time.Duration) error {
 		_, err = io.Copy(out, response.Body)
 	}
 	for name, values := range response.Trailer {
-		x.w.Header()[http.TrailerPrefix+name] = values
+		// One that was only announced would keep an HTTP/2 stream from ever ending.
+		if len(values) > 0 {
+			x.w.Header()[http.TrailerPrefix+name] = values
+		}
 	}
 	return out.end(err)
 }
